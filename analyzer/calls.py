@@ -1,0 +1,117 @@
+"""The record that every log format is read into, and the columns that carry it through a run."""
+
+from operator import attrgetter
+
+import msgspec
+import polars as pl
+
+# Bits of `Call.flags`. The SQL views test them by value, so the values are part of the stored format.
+CONTRADICTORY = 1  # the logged counts do not add up
+MULTI_PASS = 2  # server tools or compaction: the counts cover several model passes
+PREWARM = 4
+COMPACTED = 8  # the first call after the history was summarised
+SERVER_STATE = 16  # part of the prompt is held by the provider
+TRUNCATED = 32  # the logger cut or redacted the body
+REMAPPED = 64  # the logger rebuilt the body, so key order and markers may be its own
+ESTIMATED_WRITES = 128
+REGIONAL = 256
+EXPLICIT_ONLY = 512  # the request turned the provider's own breakpoint off
+UNTIMED_GAP = 1024  # the time is that of a copy, so gaps before it mean nothing
+
+TAG_SEPARATOR = "\x1f"
+
+
+class Prompt(msgspec.Struct, gc=False):
+    dialect: str
+    blocks: bytes
+    layout: bytes
+    tool_blocks: int
+    head_blocks: int  # tools and instructions: what comes before the conversation
+    settings: str  # JSON object of the parameters that can break a cache
+    retention: str | None
+    wording: int  # the instructions, without digits
+    variant: int  # the head, exactly
+    opening: int  # the head and the first message: one value per conversation
+    cached_prefix: int  # up to the last marker, or the whole prompt
+    last_block: int
+
+
+class Call(msgspec.Struct, gc=False):
+    prompt_tokens: int
+    read_tokens: int | None = None
+    write_tokens: int | None = None
+    long_write_tokens: int | None = None
+    output_tokens: int | None = None
+    tier: str | None = None
+    flags: int = 0
+    request_id: str | None = None
+    started_at: float | None = None  # seconds since 1970
+    duration_ms: float | None = None
+    first_token_ms: float | None = None
+    provider: str | None = None
+    model: str | None = None
+    billed_usd: float | None = None
+    web_searches: int | None = None
+    other_passes: str | None = None  # JSON: passes of this call that ran on another model
+    diagnostic: str | None = None  # the provider's own word on a miss
+    label: str | None = None
+    conversation: str | None = None
+    scope: str | None = None
+    api_key: str | None = None
+    service: str | None = None
+    tags: str | None = None
+    link: str | None = None  # what a format needs to match this call with records in other files
+    source_line: int = 0
+    prompt: Prompt | None = None
+
+
+class Bucket(msgspec.Struct, gc=False):
+    """One row of an aggregate usage export."""
+
+    started_at: float
+    ended_at: float
+    provider: str
+    model: str | None
+    requests: int | None
+    prompt_tokens: int
+    read_tokens: int | None
+    write_tokens: int | None
+    long_write_tokens: int | None
+    output_tokens: int | None
+    tier: str | None = None
+    flags: int = 0
+    web_searches: int | None = None
+    context_tokens: int = 0  # a prompt size within the row's price band
+    api_key: str | None = None
+    scope: str | None = None
+    source_line: int = 0
+
+
+_HASH_FIELDS = ("wording", "variant", "opening", "cached_prefix", "last_block")
+
+
+def _schema(record: type[msgspec.Struct]) -> pl.Schema:
+    kinds = {int: pl.Int64(), float: pl.Float64(), str: pl.String(), bytes: pl.Binary()}
+    kinds_or_null = {**kinds, **{kind | None: dtype for kind, dtype in kinds.items()}}
+    fields = [field for field in msgspec.structs.fields(record) if field.name != "prompt"]
+    return pl.Schema({f.name: pl.UInt64() if f.name in _HASH_FIELDS else kinds_or_null[f.type] for f in fields})
+
+
+CALL_COLUMNS, PROMPT_COLUMNS, BUCKET_COLUMNS = _schema(Call), _schema(Prompt), _schema(Bucket)
+
+
+def to_frame(records: list[Call] | list[Prompt] | list[Bucket], columns: pl.Schema) -> pl.DataFrame:
+    return pl.DataFrame([pl.Series(name, list(map(attrgetter(name), records)), kind) for name, kind in columns.items()])
+
+
+def calls_frame(calls: list[Call]) -> pl.DataFrame:
+    """One row per call, with the prompt's columns beside the call's. They are null where no body was logged."""
+    prompts = [call.prompt for call in calls if call.prompt]
+    frame = to_frame(calls, CALL_COLUMNS)
+    if len(prompts) == len(calls):
+        return frame.hstack(to_frame(prompts, PROMPT_COLUMNS))
+    bodies = to_frame(prompts, PROMPT_COLUMNS)
+    if not prompts:
+        return frame.hstack(bodies.clear(len(calls)))
+    has_body = pl.Series([call.prompt is not None for call in calls])
+    return frame.hstack(bodies.select(pl.all().gather(pl.when(has_body).then(has_body.cum_sum() - 1))))

@@ -1,0 +1,60 @@
+"""Numbers, times and log text as people read them."""
+
+import re
+from datetime import UTC, datetime
+
+UNKNOWN = "n/a"
+_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
+_SYMBOLS = {"\n": "⏎", "\t": "⇥", "\r": "␍"}
+
+
+def printable(text: str) -> str:
+    """On one line, with nothing that a terminal would act on."""
+    return _UNPRINTABLE.sub(lambda match: _SYMBOLS.get(match[0]) or ascii(match[0])[1:-1], text)
+
+
+def plain(value: object) -> str:
+    return UNKNOWN if value is None else str(value)
+
+
+def usd(amount: float | None) -> str:
+    if amount is None:
+        return UNKNOWN
+    digits = 4 if 0.00005 <= abs(amount) < 0.01 else 2
+    return f"{'-' if round(amount, digits) < 0 else ''}${abs(amount):,.{digits}f}"
+
+
+def percent(ratio: float | None) -> str:
+    if ratio is None:
+        return UNKNOWN
+    return f"{ratio:.1%}" if 0.995 <= ratio < 0.9995 or 0.0005 <= ratio < 0.005 else f"{ratio:.0%}"
+
+
+def number(count: float | None) -> str:
+    return UNKNOWN if count is None else f"{count:,.0f}"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def moment(at: datetime | None) -> str:
+    return UNKNOWN if at is None else f"{at.astimezone(UTC):%Y-%m-%d %H:%M} UTC"
+
+
+def period(first: datetime | None, last: datetime | None) -> str:
+    if first is None or last is None:
+        return "no times in the log"
+    return f"{moment(first).removesuffix(' UTC')} to {moment(last)}"
+
+
+def spoken(seconds: float) -> str:
+    units = (("day", 86_400, 2), ("hour", 3600, 1), ("minute", 60, 1))
+    unit, length = next(((unit, length) for unit, length, least in units if seconds >= least * length), ("second", 1))
+    count = round(seconds / length, 1 if unit == "hour" else None)
+    return f"{count:g} {unit}{'' if count == 1 else 's'}"
+
+
+def place(path: str, char_offset: int | None, token_index: int | None = None) -> str:
+    character = "" if char_offset is None else f", character {char_offset:,}"
+    return path + character + ("" if token_index is None else f" (about token {token_index:,})")

@@ -1,0 +1,98 @@
+"""Runs tasks on other cores or on a Dask cluster, or in this process when the job is small."""
+
+import gc
+import os
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import BrokenExecutor, Executor, Future
+from contextlib import contextmanager
+from typing import TypeVar
+
+from analyzer.errors import CachewhyError
+
+T = TypeVar("T")
+
+
+class Workers:
+    def __init__(self, executor: Executor | None = None, count: int = 1) -> None:
+        self._executor, self.count = executor, count
+
+    def submit(self, task: Callable[[], T]) -> "Future[T]":
+        if self._executor:
+            return self._executor.submit(without_collector, task)
+        done: Future[T] = Future()
+        done.set_result(without_collector(task))
+        return done
+
+    def results(self, tasks: "Iterable[Callable[[], T]]") -> Iterator[T]:
+        """In the order of the tasks, with only a few waiting at a time, so that memory stays bounded."""
+        running: deque[Future[T]] = deque()
+        try:
+            for task in tasks:
+                running.append(self.submit(task))
+                if len(running) > 2 * self.count:
+                    yield running.popleft().result()
+            while running:
+                yield running.popleft().result()
+        except BrokenExecutor:
+            raise CachewhyError("A worker process died, perhaps for lack of memory. Nothing was stored.") from None
+
+
+def without_collector(task: Callable[[], T]) -> T:
+    """A task builds millions of objects and few cycles, so Python's cycle collector would only slow it."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        return task()
+    finally:
+        if was_on:
+            gc.enable()
+
+
+@contextmanager
+def local_workers(is_worth_it: bool) -> Iterator[Workers]:
+    if not is_worth_it:
+        yield Workers()
+        return
+    import loky  # unlike multiprocessing, it needs no `if __name__ == "__main__"` in the caller's script
+
+    count = loky.cpu_count()
+    pool = loky.ProcessPoolExecutor(
+        count, initializer=_follow, initargs=(os.getpid(),), env={"POLARS_MAX_THREADS": "1"}
+    )
+    try:
+        pool.submit(_load)
+        yield Workers(pool, count)
+    finally:
+        pool.shutdown(kill_workers=True)
+
+
+@contextmanager
+def cluster_workers(address: str) -> Iterator[Workers]:
+    try:
+        from distributed import Client
+    except ImportError:
+        raise CachewhyError("--cluster needs Dask. Install cachewhy with its `cluster` extra.") from None
+    try:
+        client = Client(address, timeout=10, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise CachewhyError(f"Cannot reach a Dask scheduler at {address}: {error}") from None
+    with client:
+        yield Workers(client.get_executor(pure=False), max(1, sum(client.nthreads().values())))
+
+
+def _load() -> None:
+    import analyzer.ingest.tasks  # noqa: F401
+
+
+def _follow(parent: int) -> None:
+    """End this worker when its parent is killed."""
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.5)
+        os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()
