@@ -1,0 +1,1 @@
+"""How prompts are represented between ingest, the store and the analysis."""

@@ -1,0 +1,64 @@
+"""Block text, packed into compressed pages.
+
+A broken prefix makes a near-copy of a large block on every request. Blocks are packed in order of
+length, which puts near-copies side by side, where the compressor stores little but their differences.
+"""
+
+import re
+from collections.abc import Callable, Iterator, Mapping
+from typing import NamedTuple
+
+import msgspec
+from xxhash import xxh3_64_intdigest
+
+from analyzer import zstd
+
+PAGE_BYTES = 1 << 19
+_API_KEY = re.compile(rb"sk-(?<![A-Za-z0-9]sk-)[A-Za-z0-9_-]{20,}")
+_decode = msgspec.msgpack.Decoder(dict[int, bytes]).decode
+
+# A block's payload by id: its role, a NUL, then its text or compact JSON. None where no text is kept.
+Texts = Callable[[int], bytes | None]
+
+
+class Page(NamedTuple):
+    page_id: int
+    block_ids: list[int]
+    data: bytes
+
+
+def pack(payloads: Mapping[int, bytes]) -> Iterator[Page]:
+    held: dict[int, bytes] = {}
+    size = 0
+    for block_id, payload in sorted(payloads.items(), key=lambda item: len(item[1])):
+        held[block_id] = _API_KEY.sub(_starred, payload) if b"k-" in payload else payload
+        size += len(payload)
+        if size >= PAGE_BYTES:
+            yield _page(held)
+            held, size = {}, 0
+    if held:
+        yield _page(held)
+
+
+def unpack(data: bytes) -> dict[int, bytes]:
+    return _decode(zstd.decompress(data))
+
+
+def narrowed(data: bytes, keep: set[int]) -> Page:
+    """The same page with only some of its blocks."""
+    return _page({block_id: payload for block_id, payload in unpack(data).items() if block_id in keep})
+
+
+def role_and_body(payload: bytes) -> tuple[str, bytes]:
+    role, _, body = payload.partition(b"\0")
+    return role.decode(), body
+
+
+def _page(payloads: dict[int, bytes]) -> Page:
+    data = zstd.compress(msgspec.msgpack.encode(payloads), 1)
+    return Page(xxh3_64_intdigest(data), list(payloads), data)
+
+
+def _starred(key: re.Match[bytes]) -> bytes:
+    # The length stays, so that character offsets after a key are still exact.
+    return b"sk-".ljust(len(key[0]), b"*")

@@ -1,0 +1,48 @@
+"""Fingerprints of instruction text, from which templates are discovered without keeping the text."""
+
+from array import array
+from collections.abc import Iterable
+from typing import NamedTuple
+from zlib import crc32
+
+# Dropping these makes prompts that differ only in a clock, a counter or a hex id identical.
+_VOLATILE = b"0123456789abcdef"
+_SHORT_TEXT_BYTES = 160
+_RUN_ON_BYTES = 300
+_SENTENCE_ENDS = (b". ", b"? ", b"! ", "。".encode())
+_LONGEST_PHRASE = 0xFFFF
+
+
+class Sketch(NamedTuple):
+    phrases: bytes
+    blocks: bytes  # where one request had this wording, to name its template by
+    has_instructions: bool  # False where the first message stands in for a short or missing system prompt
+
+
+def wording(text: bytes) -> bytes:
+    return text.translate(None, _VOLATILE)
+
+
+def phrases(worded: bytes) -> list[bytes]:
+    """Sentences and lines, or words where the text is too short to have several sentences."""
+    if len(worded) < _SHORT_TEXT_BYTES:
+        return worded.split()
+    for end in _SENTENCE_ENDS:
+        worded = worded.replace(end, b"\n")
+    if len(worded) > _RUN_ON_BYTES * (worded.count(b"\n") + 1):
+        worded = worded.replace(b",", b"\n")
+    return [phrase for phrase in worded.split(b"\n") if phrase]
+
+
+def sketch(worded: bytes) -> bytes:
+    """The fingerprints of the text's phrases, in order."""
+    return array("Q", map(fingerprint, phrases(worded))).tobytes()
+
+
+def fingerprint(phrase: bytes) -> int:
+    return crc32(phrase) << 16 | len(phrase) & _LONGEST_PHRASE
+
+
+def weight(fingerprints: Iterable[int]) -> int:
+    """The length of the phrases, which each fingerprint keeps in its low bits."""
+    return sum([phrase & _LONGEST_PHRASE for phrase in fingerprints])

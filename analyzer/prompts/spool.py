@@ -1,0 +1,74 @@
+"""A scratch file of text pages, which keeps a run's prompt text out of memory and within reach of its workers."""
+
+from array import array
+from bisect import bisect_left
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+
+import polars as pl
+
+from analyzer.prompts.pages import Page, Texts, unpack
+
+OPEN_PAGES = 96
+_INDEX = pl.Schema({"block_id": pl.UInt64, "page_no": pl.UInt32})
+
+
+@dataclass(frozen=True)
+class Shelf:
+    """What another process needs to read a spool."""
+
+    path: Path
+    offsets: "array[int]"
+    sorted_ids: "array[int]"
+    page_numbers: "array[int]"
+
+    def texts(self) -> Texts:
+        opened = lru_cache(OPEN_PAGES)(lambda number: unpack(_read(self.path, self.offsets, number)))
+        ids, numbers = self.sorted_ids, self.page_numbers
+
+        def payload(block_id: int) -> bytes | None:
+            at = bisect_left(ids, block_id)
+            return opened(numbers[at])[block_id] if at < len(ids) and ids[at] == block_id else None
+
+        return payload
+
+
+class Spool:
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._offsets = array("Q", [0])
+        self._page_ids: list[int] = []
+        self._index = [pl.DataFrame(schema=_INDEX)]
+
+    def add(self, pages: Iterable[Page]) -> None:
+        ids: list[int] = []
+        numbers: list[int] = []
+        with self._path.open("ab") as file:
+            for page in pages:
+                ids += page.block_ids
+                numbers += [len(self._page_ids)] * len(page.block_ids)
+                self._page_ids.append(page.page_id)
+                self._offsets.append(self._offsets[-1] + file.write(page.data))
+        self._index.append(pl.DataFrame([ids, numbers], _INDEX, orient="col"))
+
+    def index(self) -> pl.DataFrame:
+        """Each block once, with the first page that holds it."""
+        return pl.concat(self._index).unique("block_id", keep="first", maintain_order=True)
+
+    def pages(self, wanted: pl.DataFrame) -> Iterator[tuple[Page, bool]]:
+        """The pages that hold part of the index, each with whether it holds nothing else."""
+        sizes = dict(pl.concat(self._index).group_by("page_no").len().iter_rows())
+        for number, ids in wanted.group_by("page_no").agg("block_id").sort("page_no").iter_rows():
+            yield Page(self._page_ids[number], ids, _read(self._path, self._offsets, number)), len(ids) == sizes[number]
+
+    def shelf(self) -> Shelf:
+        ids, numbers = self.index().sort("block_id").get_columns()
+        return Shelf(self._path, self._offsets, array("Q", ids.to_list()), array("I", numbers.to_list()))
+
+
+def _read(path: Path, offsets: "array[int]", number: int) -> bytes:
+    with path.open("rb") as file:
+        file.seek(offsets[number])
+        return file.read(offsets[number + 1] - offsets[number])
