@@ -1,0 +1,1 @@
+"""What providers charge and how they cache, as dated data that users can override."""
