@@ -1,0 +1,1 @@
+"""The providers' own request and response shapes, whichever tool logged them."""

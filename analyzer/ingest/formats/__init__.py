@@ -1,0 +1,67 @@
+"""One module per producer of logs. A file's format is told from its records."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+
+from analyzer.config import Config
+from analyzer.ingest.formats.anthropic_usage import AnthropicAdminReport, AnthropicConsole
+from analyzer.ingest.formats.base import Format
+from analyzer.ingest.formats.batch_files import BatchFile
+from analyzer.ingest.formats.bedrock import BedrockLog
+from analyzer.ingest.formats.claude_code import ClaudeCode
+from analyzer.ingest.formats.codex import Codex
+from analyzer.ingest.formats.cost_export import CostExport
+from analyzer.ingest.formats.exchange import Exchange
+from analyzer.ingest.formats.gemini_cli import GeminiCli
+from analyzer.ingest.formats.har import Har
+from analyzer.ingest.formats.helicone import Helicone
+from analyzer.ingest.formats.langfuse import Langfuse
+from analyzer.ingest.formats.langsmith import LangSmith
+from analyzer.ingest.formats.litellm import LiteLlm
+from analyzer.ingest.formats.openai_usage import OpenAiUsage
+from analyzer.ingest.formats.openrouter import OpenRouterActivity
+from analyzer.ingest.formats.otel import OpenTelemetry
+from analyzer.ingest.formats.table import Table
+from analyzer.ingest.rows import Row
+
+__all__ = ["EXPECTED", "FORMATS", "Format", "claimants", "recognise"]
+
+PRODUCERS: tuple[type[Format], ...] = (
+    AnthropicAdminReport,
+    AnthropicConsole,
+    BatchFile,
+    BedrockLog,
+    ClaudeCode,
+    Codex,
+    CostExport,
+    GeminiCli,
+    Har,
+    Helicone,
+    Langfuse,
+    LangSmith,
+    LiteLlm,
+    OpenAiUsage,
+    OpenRouterActivity,
+    OpenTelemetry,
+)
+FORMATS = (*PRODUCERS, Exchange, Table)
+EXPECTED = (
+    'Expected JSON lines such as {"timestamp": ..., "request": {...}, "response": {"usage": {...}}}, '
+    "a table with token columns, or an export listed in docs/formats.md."
+)
+
+
+def claimants(row: Row, config: Config) -> list[type[Format]]:
+    """The formats that a record could be in. The open-ended ones take only what no other has claimed."""
+    for group in (PRODUCERS, (Exchange,), (Table,)):
+        if claiming := [format_ for format_ in group if format_.claims(row, config)]:
+            return claiming
+    return []
+
+
+def recognise(records: Iterable[tuple[int, bytes]], config: Config) -> type[Format] | None:
+    for _, record in records:
+        with suppress(ValueError, RecursionError):
+            if claiming := claimants(Row(record), config):
+                return claiming[0]
+    return None

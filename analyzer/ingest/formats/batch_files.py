@@ -1,0 +1,58 @@
+"""OpenAI and Anthropic batch results, joined with their input files on `custom_id`."""
+
+import polars as pl
+
+from analyzer.calls import PROMPT_COLUMNS, Call
+from analyzer.config import Config
+from analyzer.ingest.apis.requests import as_request
+from analyzer.ingest.apis.responses import as_response, call_of
+from analyzer.ingest.batch import Tally
+from analyzer.ingest.formats.base import Format
+from analyzer.ingest.rows import Row, dig
+
+_INPUT = "batch input"  # the `tier` of a row that only carries a prompt, until `combine` has used it
+_AMBIGUOUS = "Several batch inputs share a custom_id with different prompts. Put each batch in a folder of its own."
+
+
+class BatchFile(Format):
+    name = "batch"
+
+    @staticmethod
+    def claims(row: Row, config: Config) -> bool:
+        return row.has("custom_id") and row.has_any("body", "params", "response", "result")
+
+    def read(self, record: bytes) -> None:
+        row = Row(record)
+        if body := row.json("body", "params"):
+            self.batch.add(Call(0, tier=_INPUT, request_id=_INPUT, link=row.text("custom_id")), as_request(body))
+            return
+        response = dig(row.get("response"), "body") or dig(row.get("result"), "message")
+        if not (call := call_of(as_response(response))):
+            self.batch.tally.failed_calls += 1
+            return
+        call.tier, call.link = "batch", row.text("custom_id")
+        self.batch.add(call)
+
+    @staticmethod
+    def combine(calls: pl.DataFrame, links: dict[str, str], tallies: list[Tally]) -> pl.DataFrame:
+        """A `custom_id` is unique only within its batch, so the folder and then the model narrow the match."""
+        is_own, is_input = pl.col("format") == BatchFile.name, pl.col("tier").eq_missing(_INPUT)
+        folder = pl.col("source_file").cast(pl.String).str.replace(r"[^/\\!]*$", "").alias("folder")
+        inputs = calls.filter(is_input).select("link", *PROMPT_COLUMNS, "source_file", folder, sent_model="model")
+        results = calls.filter(is_own & ~is_input).drop(*PROMPT_COLUMNS).with_row_index("result")
+        closeness = 2 * (pl.col("folder") == pl.col("folder_right")) + pl.col("model").str.starts_with(
+            pl.col("sent_model")
+        )
+        matches = (
+            results.select("result", "link", "model", folder)
+            .join(inputs, on="link")
+            .filter(closeness.fill_null(0) == closeness.fill_null(0).max().over("result"))
+            .unique(["result", "blocks"])
+        )
+        sure = matches.filter(pl.len().over("result") == 1).select("result", *PROMPT_COLUMNS)
+        input_counts = dict(inputs.group_by("source_file").len().iter_rows())
+        for tally in tallies:
+            tally.calls -= input_counts.get(tally.name, 0)
+            if tally.calls and len(sure) < len(matches):
+                tally.notes.add(_AMBIGUOUS)
+        return pl.concat([calls.filter(~is_own), results.join(sure, on="result", how="left").select(calls.columns)])

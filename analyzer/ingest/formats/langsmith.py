@@ -1,0 +1,107 @@
+"""LangSmith runs: API and SDK dumps, upload captures in two halves, and Parquet exports."""
+
+from typing import Any
+
+import msgspec
+import polars as pl
+
+from analyzer.calls import REMAPPED
+from analyzer.config import Config
+from analyzer.ingest.apis.requests import as_request
+from analyzer.ingest.apis.usage import Usage, call_from
+from analyzer.ingest.batch import Batch, Tally
+from analyzer.ingest.formats.base import Format
+from analyzer.ingest.formats.trees import innermost
+from analyzer.ingest.rows import Row, as_dict, dig
+from analyzer.ingest.secrets import joined_tags
+from analyzer.ingest.sources import Source
+from analyzer.providers.names import provider_named
+from analyzer.times import elapsed_ms, seconds
+
+_ROLES = {"human": "user", "ai": "assistant"}
+
+
+class LangSmith(Format):
+    name = "langsmith"
+    reads_in_parts = False
+
+    def __init__(self, batch: Batch, source: Source) -> None:
+        super().__init__(batch, source)
+        self._unfinished: dict[str | None, Row] = {}
+        self._early_patches: dict[str | None, Row] = {}
+
+    @staticmethod
+    def claims(row: Row, config: Config) -> bool:
+        return row.has("run_type") and row.has_any("dotted_order", "trace_id", "inputs")
+
+    def read(self, record: bytes) -> None:
+        row = Row(record)
+        run_id, kind = row.text("id"), row.text("run_type")
+        if run_id and (parent := row.text("parent_run_id")):
+            self.batch.links[run_id] = parent
+        if other_half := self._unfinished.pop(run_id, None) or self._early_patches.pop(run_id, None):
+            row.fields = other_half.fields | {key: value for key, value in row.fields.items() if value}
+        elif not kind and b"usage" in record:
+            self._early_patches[run_id] = row
+        if row.text("run_type") != "llm":
+            return
+        if row.json("outputs") or row.get("error", "end_time"):
+            self._add(row)
+        else:
+            self._unfinished[run_id] = row
+
+    def finish(self) -> None:
+        self.batch.tally.failed_calls += len(self._unfinished)
+
+    def _add(self, row: Row) -> None:
+        outputs, extra = as_dict(row.get("outputs")), as_dict(row.get("extra"))
+        metadata = Row(as_dict(extra.get("metadata")))
+        message = dig(outputs, "generations", 0, 0, "message") or dig(outputs, "generations", 0, "message")
+        answer = as_dict(dig(message, "kwargs") or message) or outputs
+        usage = (
+            answer.get("usage_metadata")
+            or metadata.json("usage_metadata")
+            or outputs.get("usage")
+            or dig(outputs, "llm_output", "token_usage")
+            or {
+                "input_tokens": row.count("prompt_tokens") or None,
+                "output_tokens": row.count("completion_tokens"),
+                "input_token_details": row.json("prompt_token_details"),
+            }
+        )
+        if not (call := call_from(msgspec.convert(usage, Usage, strict=False))):
+            if not row.get("error"):
+                raise ValueError("the run has no usage; export its outputs too")
+            self.batch.tally.failed_calls += 1
+            return
+        reply = Row(as_dict(answer.get("response_metadata")) or outputs)
+        call.link = row.text("id")
+        call.request_id = reply.text("id") or call.link
+        call.model = reply.text("model_name", "model") or metadata.text("ls_model_name")
+        call.provider = provider_named(metadata.text("ls_provider"))
+        call.started_at = row.time("start_time")
+        call.duration_ms = elapsed_ms(call.started_at, row.time("end_time"))
+        tokens = (event.get("time") for event in row.json("events") or () if event.get("name") == "new_token")
+        call.first_token_ms = elapsed_ms(call.started_at, row.time("first_token_time") or seconds(next(tokens, None)))
+        call.conversation = metadata.text("thread_id", "conversation_id", "session_id")
+        call.label, call.service = metadata.text("lc_hub_repo"), row.text("session_name")
+        call.tags = joined_tags(row.json("tags"))
+        call.flags |= REMAPPED
+        self.batch.add(call, as_request(_body(as_dict(row.get("inputs")), as_dict(extra.get("invocation_params")))))
+
+    @staticmethod
+    def combine(calls: pl.DataFrame, links: dict[str, str], tallies: list[Tally]) -> pl.DataFrame:
+        return innermost(calls, links, LangSmith.name)
+
+
+def _body(inputs: dict[str, Any], parameters: dict[str, Any]) -> dict[str, Any]:
+    if not isinstance(chain_messages := dig(inputs, "messages", 0), list):
+        return inputs
+    settings = {key: parameters.get(key) for key in ("tools", "tool_choice", "response_format", "thinking")}
+    return settings | {"messages": [_message(as_dict(item.get("kwargs", item))) for item in chain_messages]}
+
+
+def _message(fields: dict[str, Any]) -> dict[str, Any]:
+    role = fields.get("role") or fields.get("type") or ""
+    kept = {key: fields[key] for key in ("content", "tool_calls", "tool_call_id") if key in fields}
+    return {"role": _ROLES.get(role, role)} | kept

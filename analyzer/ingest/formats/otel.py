@@ -1,0 +1,141 @@
+"""OpenTelemetry spans of model calls, under the current and older `gen_ai` names and OpenInference's."""
+
+import re
+from collections import defaultdict
+from typing import Any
+
+import msgspec
+import polars as pl
+
+from analyzer.calls import MULTI_PASS, REMAPPED, TRUNCATED, Call
+from analyzer.config import Config
+from analyzer.ingest.apis.requests import as_request
+from analyzer.ingest.apis.usage import exclusive, inclusive
+from analyzer.ingest.batch import Tally
+from analyzer.ingest.formats.base import Format
+from analyzer.ingest.formats.spans import Span, holds_spans, spans_in
+from analyzer.ingest.formats.trees import innermost
+from analyzer.ingest.rows import Row, as_dict, dig, parsed
+from analyzer.providers.names import provider_named
+from analyzer.times import elapsed_ms
+
+_INPUT = ("gen_ai.usage.input_tokens", "gen_ai.usage.prompt_tokens", "llm.token_count.prompt", "ai.usage.inputTokens")
+_OUTPUT = (
+    "gen_ai.usage.output_tokens",
+    "gen_ai.usage.completion_tokens",
+    "llm.token_count.completion",
+    "ai.usage.outputTokens",
+)
+_READ = (
+    "gen_ai.usage.cache_read.input_tokens",
+    "gen_ai.usage.cache_read_tokens",
+    "gen_ai.usage.details.cache_read_tokens",
+    "gen_ai.usage.details.cache_read_input_tokens",
+    "gen_ai.usage.input_tokens.cached",
+    "llm.token_count.prompt_details.cache_read",
+    "ai.usage.cachedInputTokens",
+)
+_WRITE = (
+    "gen_ai.usage.cache_creation.input_tokens",
+    "gen_ai.usage.cache_write.input_tokens",
+    "gen_ai.usage.cache_write_tokens",
+    "gen_ai.usage.details.cache_write_tokens",
+    "gen_ai.usage.details.cache_creation_input_tokens",
+    "llm.token_count.prompt_details.cache_write",
+    "ai.usage.inputTokenDetails.cacheWriteTokens",
+)
+_COUNTS_UNCACHED_ONLY = re.compile(r"instrumentation\.bedrock|claude.?(agent|code)")
+_PROVIDERS = ("anthropic", "openai", "aws", "azure", "google", "x-ai", "mistral", "deepseek", "groq", "openrouter")
+
+
+class OpenTelemetry(Format):
+    name = "opentelemetry"
+
+    @staticmethod
+    def claims(row: Row, config: Config) -> bool:
+        return holds_spans(row)
+
+    def read(self, record: bytes) -> None:
+        for span in spans_in(msgspec.json.decode(record, type=dict[str, Any])):
+            if span.parent_id:
+                self.batch.links[span.span_id] = span.parent_id
+            try:
+                self._add(span, Row(span.attributes))
+            except ValueError as error:  # one record holds many spans
+                self.batch.tally.rejects.append((self.batch.line, f"span {span.span_id}: {error}"[:200]))
+
+    def _add(self, span: Span, row: Row) -> None:
+        kind = (row.text("gen_ai.operation.name", "openinference.span.kind", "llm.request.type") or "").lower()
+        if kind.startswith("embed"):
+            return
+        if not (call := _call(row, span.library)):
+            self.batch.tally.failed_calls += span.has_failed and kind in ("chat", "llm", "generate_content")
+            return
+        output = Row(as_dict(row.get("output.value")))
+        call.link = span.span_id
+        call.request_id = row.text("gen_ai.response.id") or (output.has("usage") and output.text("id")) or span.span_id
+        call.model = row.text("gen_ai.response.model", "llm.model_name", "gen_ai.request.model", "ai.model.id")
+        provider = provider_named(row.text("gen_ai.provider.name", "llm.provider", "gen_ai.system", "llm.system"))
+        call.provider = provider if provider in _PROVIDERS else None
+        call.started_at, call.duration_ms = span.started_at, elapsed_ms(span.started_at, span.ended_at)
+        if first_chunk := row.number("gen_ai.response.time_to_first_chunk"):
+            call.first_token_ms = 1000 * first_chunk
+        call.label, call.service = row.text("gen_ai.prompt.name"), span.service
+        call.conversation = row.text("gen_ai.conversation.id", "session.id")
+        call.flags |= REMAPPED | (MULTI_PASS if "agent" in kind else 0)
+        if isinstance(row.json("gen_ai.input.messages"), str):
+            call.flags |= TRUNCATED
+        self.batch.add(call, as_request(_body(row, span.attributes)), row.text("gen_ai.openai.api_base"))
+
+    @staticmethod
+    def combine(calls: pl.DataFrame, links: dict[str, str], tallies: list[Tally]) -> pl.DataFrame:
+        return innermost(calls, links, OpenTelemetry.name)
+
+
+def _call(row: Row, library: str) -> Call | None:
+    if not (given := row.count(*_INPUT)) and not row.count(*_READ):
+        return None
+    read, write = row.count(*_READ), row.count(*_WRITE)
+    if write is None:
+        write = Row(as_dict(dig(row.get("ai.response.providerMetadata"), "anthropic"))).count(
+            "cacheCreationInputTokens"
+        )
+    excludes = _COUNTS_UNCACHED_ONLY.search(library) or (given or 0) < (read or 0) + (write or 0)
+    return (exclusive if excludes else inclusive)(given or 0, read, write, None, row.count(*_OUTPUT))
+
+
+def _body(row: Row, attributes: dict[str, Any]) -> dict[str, Any] | None:
+    sent = as_dict(row.get("input.value"))
+    if isinstance(dig(sent, "messages", 0), dict) and dig(sent, "messages", 0, "role"):
+        return sent
+    messages = row.json("gen_ai.input.messages", "ai.prompt.messages")
+    if not isinstance(messages, list):
+        messages = _numbered(attributes, "gen_ai.prompt.") or _numbered(attributes, "llm.input_messages.", "message.")
+    tools = row.json("gen_ai.tool.definitions")
+    if not isinstance(tools, list):
+        tools = _numbered(attributes, "llm.request.functions.") or _numbered(attributes, "llm.tools.")
+    system = row.json("gen_ai.system_instructions")
+    plain = [{"role": m.get("role"), **m, "parts": _texts(m.get("parts"))} for m in map(as_dict, messages)]
+    return {"tools": tools, "system": _texts(system), "messages": plain} if plain else None
+
+
+def _texts(parts: Any) -> Any:
+    """The conventions keep a text part's string in `content`."""
+    if not isinstance(parts, list):
+        return parts
+    return [{"text": part["content"]} if dig(part, "type") == "text" and "content" in part else part for part in parts]
+
+
+def _numbered(attributes: dict[str, Any], prefix: str, inner: str = "") -> list[dict[str, Any]]:
+    """A list that was flattened into attributes such as gen_ai.prompt.3.role."""
+    items: dict[int, dict[str, Any]] = defaultdict(dict)
+    for key, value in attributes.items():
+        number, _, field = key.removeprefix(prefix).partition(".")
+        if key.startswith(prefix) and number.isdecimal():
+            field = field.removeprefix(inner)
+            if field.endswith("message_content.text"):
+                items[int(number)].setdefault("content", []).append({"text": value})
+            elif not field.endswith("message_content.type"):
+                is_blocks = field == "content" and isinstance(dig(value, 0, "type"), str)
+                items[int(number)][field] = parsed(value) if is_blocks else value
+    return [items[number] for number in sorted(items)]

@@ -1,0 +1,141 @@
+"""Tells how a file's records are laid out and which format they are in."""
+
+import io
+import re
+import sys
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+from itertools import chain
+from mmap import ACCESS_READ, mmap
+
+import msgspec
+
+from analyzer.config import Config
+from analyzer.errors import InputError
+from analyzer.ingest.containers import DAMAGE, HEAD_BYTES, Member, Stream, described, members, seekable
+from analyzer.ingest.documents import records_in, wraps_records
+from analyzer.ingest.formats import EXPECTED, Format, recognise
+from analyzer.ingest.limits import RECORD_BYTES, UNUSABLE_LINES_IN_A_ROW
+from analyzer.ingest.sources import Source
+from analyzer.ingest.tables import Record, csv_records, find_header, parquet_records
+
+_BRACE = ord("{")
+_SNIFFED_RECORDS, _SNIFFED_BYTES = 2000, 64 << 20
+_OPENS_AN_ARRAY = re.compile(rb"\s*\[\s*[{\[\]]")
+_OPENS_A_PRETTY_OBJECT = re.compile(rb"\s*\{\s*\n|\s*\{[^\n]*[,\[{]\s*\n\s+\S")
+_keys = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
+
+
+@dataclass
+class Log:
+    name: str
+    format: type[Format] | None = None
+    records: Iterable[Record] = ()
+    has_line_ranges: bool = False  # the file on disk is JSON lines, so any range of whole lines can be read alone
+    problem: str = ""
+    notes: set[str] = field(default_factory=set)
+
+
+def logs_in(source: Source, config: Config) -> Iterator[Log]:
+    """Each must be read before the next is asked for, as the members of an archive share one stream."""
+    try:
+        file = source.open()
+    except OSError as error:
+        yield Log(source.name, problem=described(error))
+        return
+    with file:
+        for member in members(source.name, file, source.size):
+            log = Log(member.name, problem=member.problem)
+            try:
+                if member.stream:
+                    _identify(log, member, member.stream, config)
+            except (InputError, *DAMAGE) as damage:
+                log.problem = described(damage)
+            yield log
+
+
+@dataclass
+class Lines:
+    """The lines of a stream as records, up to `size` bytes. `first` is a line already taken from it."""
+
+    stream: Stream
+    first: bytes = b""
+    size: int = sys.maxsize
+    # Known once all are read. A last line without its newline may still be growing, and is left out.
+    whole_lines: int = 0
+    whole_bytes: int = 0
+
+    def __iter__(self) -> Iterator[Record]:
+        readline, left = self.stream.readline, self.size
+        number = blanks = 0
+        line, last = self.first or readline(min(left, RECORD_BYTES + 1)), b"\n"
+        while line:
+            number, left, last = number + 1, left - len(line), line
+            if len(line) > RECORD_BYTES:
+                raise InputError(f"a line is longer than the limit of {RECORD_BYTES >> 20} MB for one record")
+            if line[0] == _BRACE:
+                yield number, line
+            elif not line.isspace():
+                yield number, line[max(0, line.find(b"{", 0, 200)) :]  # after a logger's prefix, such as a time
+            elif (blanks := blanks + 1) > UNUSABLE_LINES_IN_A_ROW + 4 * (number - blanks):
+                raise InputError(f"it is nearly all empty lines, over {UNUSABLE_LINES_IN_A_ROW:,} of them")
+            line = readline(left if left <= RECORD_BYTES else RECORD_BYTES + 1)
+        unfinished = 0 if last.endswith(b"\n") else len(last)
+        self.whole_lines, self.whole_bytes = number - bool(unfinished), self.size - left - unfinished
+
+
+def _identify(log: Log, member: Member, stream: Stream, config: Config) -> None:
+    head = stream.peek(HEAD_BYTES)
+    if not head.strip():
+        log.problem = "it is empty"
+        return
+    if head.startswith(b"PAR1"):
+        records = parquet_records(seekable(stream))
+    elif _OPENS_AN_ARRAY.match(head) or _OPENS_A_PRETTY_OBJECT.match(head):
+        records = _document(stream, b"", log.notes)
+    elif not head.lstrip().startswith(b"{") and (header := find_header(head, lambda rows: recognise(rows, config))):
+        records = csv_records(stream, *header)
+    elif _is_a_page(first := stream.readline(RECORD_BYTES + 1)):
+        records = _document(stream, first, log.notes)
+    else:
+        records, log.has_line_ranges = iter(Lines(stream, first)), member.is_as_stored
+    seen: list[Record] = []
+    size = 0
+    for record in records:
+        seen.append(record)
+        size += len(record[1])
+        log.format = recognise([record], config)
+        if log.format or len(seen) >= _SNIFFED_RECORDS or size > _SNIFFED_BYTES:
+            break
+    log.records = chain(seen, records)
+    log.problem = "" if log.format else f"it holds no model calls in a known format. {EXPECTED}"
+
+
+def _is_a_page(line: bytes) -> bool:
+    if not line.startswith(b"{"):
+        return False
+    with suppress(ValueError, RecursionError):
+        keys = _keys(line)
+        lists = {key for key, value in keys.items() if memoryview(value)[:1] == b"[" or key == "log"}
+        return wraps_records(set(keys)) and wraps_records(lists)
+    return not line.endswith(b"\n")  # one long or torn line
+
+
+def _document(stream: Stream, first: bytes, notes: set[str]) -> Iterator[Record]:
+    if isinstance(stream.raw, io.FileIO):
+        yield from records_in(mmap(stream.fileno(), 0, access=ACCESS_READ), notes)
+        return
+    with tempfile.TemporaryFile() as copy:
+        damage = None
+        try:
+            copy.write(first)
+            while data := stream.read1():
+                copy.write(data)
+        except DAMAGE as error:
+            damage = error
+        copy.flush()
+        yield from records_in(mmap(copy.fileno(), 0, access=ACCESS_READ), notes)
+        if damage:
+            raise damage

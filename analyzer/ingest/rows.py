@@ -1,0 +1,113 @@
+"""A record whose keys are matched whatever their case and punctuation, and whose values may have been through a CSV."""
+
+import math
+import re
+from collections.abc import Mapping
+from functools import lru_cache
+from typing import Any
+
+import msgspec
+
+from analyzer.ingest.apis.usage import MOST_TOKENS
+from analyzer.times import seconds
+
+_BLANK = (None, "", "null", "NULL", "None", "--", "-", "n/a", "N/A", "NA", "NaN", "nan", "\\N")
+_GROUPED = re.compile(r"[1-9]\d{0,2}([,. '\u00a0\u202f\u2019])\d{3}(\1\d{3})*([.,]0{1,2})?")
+_decode_object = msgspec.json.Decoder(dict[str, Any]).decode
+
+
+@lru_cache(4096)
+def folded(key: str) -> str:
+    return re.sub(r"[\W_]", "", key.lower())
+
+
+def parsed(value: Any) -> Any:
+    """The value, decoded if it is JSON inside a string. Some exports encode it twice."""
+    while isinstance(value, str) and value.startswith(("{", "[", '"')):
+        try:
+            value = msgspec.json.decode(value)
+        except msgspec.DecodeError:
+            break
+    return value
+
+
+def as_dict(value: Any) -> dict[str, Any]:
+    value = parsed(value)
+    return value if isinstance(value, dict) else {}
+
+
+def dig(value: Any, *path: str | int) -> Any:
+    """The value at a path, or None where a step is missing."""
+    for step in path:
+        value = parsed(value)
+        if isinstance(value, dict):
+            value = value.get(step)
+        elif isinstance(value, list) and isinstance(step, int) and step < len(value):
+            value = value[step]
+        else:
+            return None
+    return parsed(value)
+
+
+class Row:
+    """Each getter takes the names that a field goes by, and gives the first that has a value."""
+
+    def __init__(self, fields: Mapping[str, Any] | bytes) -> None:
+        source = _decode_object(fields) if isinstance(fields, bytes) else fields
+        self.fields = {folded(key): value for key, value in source.items()}
+
+    def has(self, *names: str) -> bool:
+        return all(folded(name) in self.fields for name in names)
+
+    def has_any(self, *names: str) -> bool:
+        return any(folded(name) in self.fields for name in names)
+
+    def get(self, *names: str) -> Any:
+        for name in names:
+            value = self.fields.get(folded(name))
+            if (value.strip() if isinstance(value, str) else value) not in _BLANK:
+                return value
+        return None
+
+    def text(self, *names: str) -> str | None:
+        value = self.get(*names)
+        return None if value is None or isinstance(value, dict | list) else str(value).strip()
+
+    def json(self, *names: str) -> Any:
+        return parsed(self.get(*names))
+
+    def row(self, *names: str) -> "Row":
+        return Row(as_dict(self.get(*names)))
+
+    def time(self, *names: str) -> float | None:
+        return seconds(self.get(*names))
+
+    def is_true(self, *names: str) -> bool:
+        return (self.text(*names) or "").lower() in ("true", "t", "1", "yes")
+
+    def number(self, *names: str) -> float | None:
+        value = self.get(*names)
+        if isinstance(value, str):
+            value = re.sub(r"^\((.*)\)$", r"-\1", re.sub(r"[\s$']|USD", "", value)).replace("\u2212", "-")
+            value = re.sub(r"^(-?[1-9]\d{0,2}),(?=\d{3}([,.]|$))", r"\1", value)
+            value = value.replace(",", "") if "." in value else value.replace(",", ".")
+        try:
+            number = None if value is None else float(value)
+        except (TypeError, ValueError):
+            number = math.nan
+        if number is not None and not math.isfinite(number):
+            raise ValueError(f"{names[0]} is not a number")
+        return number
+
+    def count(self, *names: str) -> int | None:
+        value = self.get(*names)
+        if value is None:
+            return None
+        if isinstance(value, str) and not value.isdecimal() and (grouped := _GROUPED.fullmatch(value.strip())):
+            if re.fullmatch(r"\d+\.000", grouped[0]):
+                raise ValueError(f"{names[0]} is {grouped[0]}, which may or may not be thousands; save plain digits")
+            value = re.sub(r"\D", "", grouped[0].removesuffix(grouped[3] or ""))
+        number = int(value) if isinstance(value, str) and value.isdecimal() else self.number(*names)
+        if number is None or not 0 <= number <= MOST_TOKENS or number != int(number):
+            raise ValueError(f"{names[0]} is not a whole number of zero or more")
+        return int(number)

@@ -1,0 +1,81 @@
+"""The units of reading. Each runs alone, in this process, a local worker or a cluster's."""
+
+import re
+
+from analyzer.config import Config
+from analyzer.errors import InputError
+from analyzer.ingest.batch import Batch, Parsed
+from analyzer.ingest.containers import DAMAGE, described
+from analyzer.ingest.formats import Format
+from analyzer.ingest.limits import UNUSABLE_LINES_IN_A_ROW
+from analyzer.ingest.logs import Lines, Log, logs_in
+from analyzer.ingest.sources import Source
+
+# What a record of the wrong shape raises on its way through a format.
+_UNUSABLE = (ValueError, TypeError, LookupError, AttributeError, ArithmeticError, RecursionError)
+
+
+def read_files(sources: list[Source], config: Config) -> Parsed:
+    batch = Batch(config)
+    for source in sources:
+        for log in logs_in(source, config):
+            read_log(log, source, batch)
+    return batch.finish()
+
+
+def read_range(source: Source, format_: type[Format], start: int, end: int, config: Config) -> Parsed:
+    """Read whole lines of a file. They are numbered from the start of the range."""
+    with source.open() as file:
+        file.seek(start)
+        ranged = Lines(file, size=end - start)
+        parsed = read_records(source, Log(source.name, format_, ranged), config)
+    parsed.tallies[0].lines, parsed.tallies[0].resume_offset = ranged.whole_lines, start + ranged.whole_bytes
+    return parsed
+
+
+def read_records(source: Source, log: Log, config: Config) -> Parsed:
+    batch = Batch(config)
+    read_log(log, source, batch)
+    return batch.finish()
+
+
+def read_log(log: Log, source: Source, batch: Batch) -> None:
+    tally = batch.begin(source.name, log.name, log.format.name if log.format else None)
+    problem = log.problem
+    if log.format:
+        reader, last_used = log.format(batch, source), 0
+        try:
+            for batch.line, batch.record in log.records:
+                try:
+                    reader.read(batch.record)
+                    last_used = batch.line
+                except _UNUSABLE as error:
+                    tally.rejects.append((batch.line, _reason(error, batch.record)))
+                    if len(tally.rejects) > UNUSABLE_LINES_IN_A_ROW < batch.line - last_used:
+                        raise InputError(f"over {UNUSABLE_LINES_IN_A_ROW:,} lines in a row are unusable") from None
+        except (InputError, *DAMAGE) as damage:
+            problem = described(damage)
+        try:
+            reader.finish()
+        except InputError as refusal:
+            batch.withdraw_log()
+            problem = str(refusal)
+    tally.notes |= log.notes
+    if problem:
+        tally.problem = problem
+        tally.rejects.append((batch.line + 1 if tally.calls else 1, problem))
+
+
+def _reason(error: Exception, record: bytes) -> str:
+    text = str(error)
+    if isinstance(error, RecursionError):
+        return "the JSON is nested too deeply"
+    if isinstance(error, UnicodeError):
+        return "the text is not UTF-8; save the file as UTF-8"
+    if record.startswith(b"["):
+        return "the record is a list, or a CSV row with more or fewer cells than the header"
+    if "truncated" in text:
+        return "the JSON is cut off"
+    if isinstance(error, ValueError):
+        return re.sub(r"^JSON is malformed", "it is not valid JSON", text)[:200]
+    return f"a field has an unexpected shape ({type(error).__name__})"
