@@ -1,0 +1,1 @@
+"""From calls to verdicts: templates, the cache replay, divergences, what-ifs and findings."""

@@ -1,0 +1,104 @@
+"""Compares two texts as UTF-8 bytes, and names the kind of change at their first difference."""
+
+import re
+from functools import lru_cache
+from typing import NamedTuple
+
+from analyzer.prompts.sketch import phrases
+
+CONTEXT_CHARACTERS = 44
+_WINDOW_BYTES = 4 * CONTEXT_CHARACTERS
+_SMALL_CHANGE_BYTES = 200
+
+_MONTH = r"(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)[a-z]*\.?"
+_VALUES = {
+    "timestamp": re.compile(
+        r"\d{4}[-/.]\d\d?[-/.]\d\d?(?:[T _]\d\d[-:]?\d\d(?:[-:]?\d\d(?:[.,]\d+)?)?|[T ]\d\d\b)?"
+        r"|\d\d?:\d\d(?::\d\d(?:[.,]\d+)?)?(?: ?[AaPp][Mm])?|\b\d\d? ?[AP]M\b|\b\d\d?[-/.]\d\d?[-/.](?:20)?\d\d\b"
+        rf"|(?:\b\d\d?(?:st|nd|rd|th)?[ -])?{_MONTH}(?: \d\d?(?:st|nd|rd|th)?\b)?(?:,?[ -]\d{{4}})?"
+        r"|\b(?:Mon|Tues?|Wed(?:nes)?|Thu(?:rs)?|Fri|Sat(?:ur)?|Sun)(?:day)?\b"
+        r"|\b1[5-9]\d{8}(?:\d{3}){0,3}(?:\.\d+)?\b|\b20\d{6}T?\d{4,6}|\d+ ?[년월일시분초年月日時时分秒]"
+    ),
+    "identifier": re.compile(r"[\w.+-]+@[\w.-]+|[A-Za-z0-9_-]{6,}"),
+    "number": re.compile(r"-?\d(?:[\d,.]*\d)?"),
+}
+_LOOKS_GENERATED = re.compile(r"@|\d[A-Za-z].*\d|[A-Za-z_-]\d{3}|\d[a-f]{2}|[a-z][A-Z].*[a-z][A-Z].*[A-Z]{2}|^\d{8}")
+_NAMES_AN_ID = re.compile(r"(?i)(\b|_)(id|uuid|nonce|session|trace)\W{0,4}$")
+_ZEROS = str.maketrans("234678", "000000")  # the digits that no pattern tells apart
+
+
+class TextChange(NamedTuple):
+    char_offset: int
+    same_bytes: int
+    kind: str
+    was: str
+    now: str
+    caret: int  # where the difference begins in `was` and `now`
+
+
+def common_prefix(a: bytes, b: bytes, unit: int = 1) -> int:
+    """The length of the common prefix, in units. A binary search, because comparing runs at memory speed."""
+    low, high = 0, min(len(a), len(b)) // unit
+    while low < high:
+        middle = (low + high + 1) // 2
+        if a.startswith(b[unit * low : unit * middle], unit * low):
+            low = middle
+        else:
+            high = middle - 1
+    return low
+
+
+def shared_bytes(was: bytes, now: bytes) -> int:
+    """How much of `now` is also in `was`, wherever it stands."""
+    start = common_prefix(was, now)
+    end = common_prefix(was[start:][::-1], now[start:][::-1])
+    old, new = was[start : len(was) - end], now[start : len(now) - end]
+    if min(len(old), len(new)) <= _SMALL_CHANGE_BYTES:
+        return start + end
+    return start + end + sum(len(phrase) + 1 for phrase in set(phrases(old)).intersection(phrases(new)))
+
+
+def first_change(was: bytes, now: bytes) -> TextChange:
+    same = common_prefix(was, now)
+    while same and same < len(now) and now[same] & 0xC0 == 0x80:  # inside a character
+        same -= 1
+    before = now[max(0, same - _WINDOW_BYTES) : same].decode(errors="ignore")[-CONTEXT_CHARACTERS:]
+    old, new = (
+        before + text[same : same + _WINDOW_BYTES].decode(errors="ignore")[:CONTEXT_CHARACTERS] for text in (was, now)
+    )
+    kind = change_kind(old, new, len(before))
+    if kind == "text" and len(was) == len(now) and '":' in old and sorted(was[same:]) == sorted(now[same:]):
+        kind = "key_order"  # JSON written into the text
+    prefix = now[:same]
+    return TextChange(same if prefix.isascii() else len(prefix.decode()), same, kind, old, new, len(before))
+
+
+def change_kind(was: str, now: str, at: int) -> str:
+    """Judged on the whole value around the first difference, in both texts."""
+    return _kind(was.translate(_ZEROS), now.translate(_ZEROS), at)
+
+
+@lru_cache(8192)
+def _kind(was: str, now: str, at: int) -> str:
+    for kind, pattern in _VALUES.items():
+        old, new = (
+            next((m for m in pattern.finditer(text) if m.start() <= at <= m.end()), None) for text in (was, now)
+        )
+        if not (old and new) or at == old.end() == new.end():
+            continue
+        if kind == "timestamp":
+            return kind
+        goes_on_alike = was[old.end() : old.end() + 2] == now[new.end() : new.end() + 2]
+        is_named = _NAMES_AN_ID.search(now, 0, new.start())
+        if kind == "number" and goes_on_alike:
+            return "identifier" if is_named else kind
+        if kind == "identifier" and (is_named or _LOOKS_GENERATED.search(old[0]) or _LOOKS_GENERATED.search(new[0])):
+            return kind
+    old_rest, new_rest = ("".join(text[at:].split()) for text in (was, now))
+    reach = min(len(old_rest), len(new_rest))
+    is_space = was[at : at + 1].isspace() or now[at : at + 1].isspace()
+    return (
+        "whitespace"
+        if is_space and old_rest[:reach] == new_rest[:reach] and (reach or old_rest == new_rest)
+        else "text"
+    )

@@ -1,0 +1,46 @@
+import polars as pl
+
+from analyzer.analysis.changes import UNMARK_LAST
+from analyzer.analysis.findings.cause import Advice, Cause, Evidence
+from analyzer.prompts.layout import block_path, markers
+
+_LEAST_UNREAD_TOKENS = 256
+
+
+def advise(evidence: Evidence) -> Advice:
+    call = evidence.call
+    summary = f"Requests write about {call['unread_tokens']:,} tokens each that do not come back often enough to repay the write."
+    if call["is_inferred"]:
+        return Advice(
+            f"{summary} Counts alone cannot show whether that content is new or a changing value breaks its prefix.",
+            "Log request bodies to find out: curing a broken prefix saves far more. If the content is new, remove its marker.",
+        )
+    if evidence.rules.style == "implicit":
+        fix = "Turn off the breakpoint on the last message, and mark only the fixed prefix."
+        return Advice(
+            summary, fix, '"prompt_cache_options": {"mode": "implicit"}', '"prompt_cache_options": {"mode": "explicit"}'
+        )
+    where = block_path(
+        call["dialect"], call["layout"], max(markers(call["layout"]), default=len(call["blocks"]) // 8) - 1
+    )
+    return Advice(
+        summary, f"Remove the cache breakpoint from {where}.", f"{where}: {evidence.marker()}", f"{where}: no marker"
+    )
+
+
+CAUSE = Cause(
+    "write_not_reused",
+    "Writes are not read again",
+    explanation="A marker caches content that does not come back often enough to repay the write. A default write needs "
+    "one read to pay off, and a long-lived one needs two. This is only ever a finding: the requests themselves are hits "
+    "or cold starts.",
+    not_to_confuse="A conversation's last write is never read, and that is the price of the others. Writes that are "
+    "still alive at the end of the log do not count. A partial log hides reads, so it never gets this finding.",
+    remedy="Remove the marker from the content that is used once.",
+    advise=advise,
+    fixes=(UNMARK_LAST,),
+    rests_on_absence=True,
+    shows_in=pl.col("cause").is_in(["hit", "cold_start", "ttl_expired", "unknown"])
+    & (pl.col("unread_tokens") >= _LEAST_UNREAD_TOKENS)
+    & pl.col("unshared_tail_blocks").is_null(),
+)

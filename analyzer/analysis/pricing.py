@@ -1,0 +1,90 @@
+"""Attaches unit prices and cache lifetimes to rows. The views multiply them out."""
+
+import json
+import time
+
+import polars as pl
+
+from analyzer.calls import REGIONAL
+from analyzer.providers.prices import Band, PriceList
+from analyzer.providers.rules import Rulebook
+
+PRICE_COLUMNS = pl.Schema(
+    dict.fromkeys(Band._fields[1:-1], pl.Float64()) | {"is_price_estimated": pl.Boolean()}  # type: ignore[arg-type]
+)
+_DAY, _HALF_HOUR = 86_400, 1800
+_NO_PRICE = (None,) * len(PRICE_COLUMNS)
+
+
+def with_prices(rows: pl.DataFrame, prices: PriceList, prompt_size: str = "prompt_tokens") -> pl.DataFrame:
+    """Prices are null for an unknown model. A row without a time is priced as of now."""
+    models = rows.select("provider", "model").unique().iter_rows()
+    step = _HALF_HOUR if any(prices.changes_within_a_day(*model) for model in models) else _DAY
+    period = pl.col("started_at").fill_null(time.time()).cast(pl.Int64) // step * step
+    keys = rows.select("provider", "model", period, "tier", regional=pl.col("flags") & REGIONAL != 0)
+    distinct = keys.unique()
+    table: list[tuple[object, ...]] = [_NO_PRICE]
+    firsts, thresholds = [], []
+    for key in distinct.iter_rows():
+        bands = prices.bands(*key)
+        firsts.append(len(table) if bands else 0)
+        thresholds.append([band.above_tokens for band in bands[1:]])
+        table += [band[1:] for band in bands]
+    steps = [
+        pl.Series(f"above {number}", [above[number] if number < len(above) else None for above in thresholds], pl.Int64)
+        for number in range(max(map(len, thresholds), default=0))
+    ]
+    lookup = distinct.with_columns(pl.Series("first", firsts, pl.UInt32), *steps)
+    found = keys.join(lookup, on=keys.columns, how="left", nulls_equal=True, maintain_order="left")
+    band = found.select(pl.sum_horizontal("first", *(pl.col(above.name) < rows[prompt_size] for above in steps)))
+    priced = rows.drop(*PRICE_COLUMNS, strict=False).hstack(
+        pl.DataFrame(table, PRICE_COLUMNS, orient="row")[band.to_series()]
+    )
+    return priced.with_columns(other_usd=_other_passes_usd(priced, prices))
+
+
+def with_rules(calls: pl.DataFrame, rulebook: Rulebook) -> pl.DataFrame:
+    """Adds the rules that are applied to whole columns."""
+    keys = calls.select("provider", "model", "retention").unique()
+    found = []
+    for provider, model, retention in keys.iter_rows():
+        rules = rulebook[provider, model]
+        lifetime = rules.retention_seconds.get(retention, rules.lifetime_seconds)
+        found.append((rules.style, rules.minimum_tokens, lifetime, rules.long_lifetime_seconds))
+    schema = {
+        "style": pl.Enum(["markers", "implicit", "automatic"]),
+        "minimum": pl.Int64,
+        "short": pl.Float64,
+        "long": pl.Float64,
+    }
+    lookup = keys.hstack(pl.DataFrame(found, schema, orient="row"))  # type: ignore[arg-type]
+    joined = calls.select(keys.columns).join(
+        lookup, on=keys.columns, how="left", nulls_equal=True, maintain_order="left"
+    )
+    return calls.hstack(joined.select(*schema))
+
+
+def input_usd(prompt: pl.Expr, read: pl.Expr, write: pl.Expr, long_write: pl.Expr) -> pl.Expr:
+    return (
+        (prompt - read - write) * pl.col("input_price")
+        + read * pl.col("read_price")
+        + (write - long_write) * pl.col("write_price")
+        + long_write * pl.col("long_write_price")
+    ) / 1e6
+
+
+def _other_passes_usd(priced: pl.DataFrame, prices: PriceList) -> pl.Series:
+    """What the passes on another model cost beyond the call's own prices, at which its totals are charged."""
+    extra = pl.Series(dtype=pl.Float64).extend_constant(None, len(priced))
+    if "other_passes" not in priced.columns:
+        return extra
+    for row in priced.with_row_index().filter(pl.col("other_passes").is_not_null()).iter_rows(named=True):
+        usd = 0.0
+        for model, prompt, read, write, long_write, output in json.loads(row["other_passes"]):
+            bands = prices.bands(row["provider"], model, row["started_at"] or time.time(), row["tier"], False)
+            band = next((band for band in reversed(bands) if band.above_tokens < prompt), None)
+            tokens = (prompt - read - write, read, write - long_write, long_write, output)
+            for count, name in zip(tokens, PRICE_COLUMNS, strict=False):
+                usd += count * (getattr(band, name) - (row[name] or 0)) / 1e6 if band else 0
+        extra[row["index"]] = usd
+    return extra

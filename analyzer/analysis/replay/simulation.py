@@ -1,0 +1,71 @@
+"""Replays one template's requests with other breakpoints or lifetimes, and predicts their counts."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from analyzer.analysis.changes import Change
+from analyzer.analysis.replay.cache import Cache
+from analyzer.analysis.replay.turn import Turn
+from analyzer.calls import MULTI_PASS
+from analyzer.prompts import layout as at
+
+Counts = tuple[int, int, int, int]  # prompt, read, write, and the long-lived part of the write
+
+
+def simulate(turns: list[Turn], change: Change) -> Iterator[Counts | None]:
+    """None for a request that the change leaves as it was logged."""
+    cache = Cache()
+    shared_end, tail = _lasting_positions(turns)
+    for turn in turns:
+        if turn.rules.style == "automatic" or turn.flags & MULTI_PASS:
+            yield None
+            continue
+        marks = _marks(turn, change, shared_end, tail)
+        tokens = {end: turn.tokens_at(end) for end in marks}
+        padding = 0
+        if change.breakpoints == "padded" and marks and not turn.cached:
+            padding = max(0, turn.rules.minimum_tokens - min(tokens.values()))
+        tokens = {end: count + padding for end, count in tokens.items() if count + padding >= _minimum(turn)}
+        marks = {end: marks[end] for end in tokens}
+        cached = max(tokens.values(), default=0)
+        hit = next((match for match in cache.matches(turn, marks) if not match.obstacle), None)
+        read = min(cached, turn.tokens_at(hit.end) + padding) if hit else 0
+        if turn.cause in ("provider_miss", "unknown"):
+            read = min(read, turn.read)
+        if change.lifetime != "short" or turn.is_read_unexplained:
+            read = max(read, min(turn.read, cached))  # it may have come from traffic outside this template or log
+        if hit:
+            cache.renew(hit.entry, turn)
+        for end, code in marks.items():
+            cache.put(turn, end, turn.lifetime(code), tokens[end], False, tokens[end] > read)
+        long_lived = max((tokens[end] for end, code in marks.items() if code == at.LONG_LIVED), default=0)
+        yield turn.prompt + padding, read, cached - read, max(0, long_lived - read)
+
+
+def _minimum(turn: Turn) -> int:
+    return min(turn.rules.minimum_tokens, turn.read or turn.cached or turn.rules.minimum_tokens)
+
+
+def _lasting_positions(turns: list[Turn]) -> tuple[int | None, int]:
+    """The prefix that conversations share, and how many blocks at a turn's end the next turn does not repeat."""
+    unmarked = [turn for turn in turns if turn.cause in ("no_breakpoint", "breakpoint_misplaced")]
+    ends = Counter(turn.shared_blocks for turn in unmarked if turn.unshared_tail_blocks is None)
+    tails = Counter(turn.unshared_tail_blocks for turn in unmarked if turn.unshared_tail_blocks is not None)
+    return ends.most_common(1)[0][0] if ends else None, tails.most_common(1)[0][0] if tails else 0
+
+
+def _marks(turn: Turn, change: Change, shared_end: int | None, tail: int) -> dict[int, int]:
+    marks, count = turn.marks, len(turn.ids)
+    if change.breakpoints == "without_last":
+        marks = {end: code for end, code in marks.items() if end != turn.last_mark}
+    elif change.breakpoints in ("shared", "turns"):
+        added = [min(count, shared_end or turn.head_blocks), count - tail if change.breakpoints == "turns" else 0]
+        kept = {end: code for end, code in marks.items() if end <= max(added) or turn.rules.style == "implicit"}
+        code = marks.get(turn.last_mark, at.SHORT_LIVED)
+        marks = dict(sorted(({end: code for end in added if end > 0} | kept).items()))
+    if change.lifetime == "short":
+        return dict.fromkeys(marks, at.SHORT_LIVED)
+    if change.lifetime and turn.rules.long_lifetime_seconds:
+        is_all = change.lifetime == "long" or turn.rules.style == "implicit"
+        return {end: at.LONG_LIVED if is_all or end <= turn.head_blocks else code for end, code in marks.items()}
+    return marks

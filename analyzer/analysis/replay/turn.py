@@ -1,0 +1,196 @@
+"""One request with a body, as the replay sees it, and the verdict that it gets."""
+
+from functools import lru_cache
+from itertools import accumulate
+
+import msgspec
+import polars as pl
+
+from analyzer.analysis.divergence.locating import Divergence
+from analyzer.calls import EXPLICIT_ONLY, MULTI_PASS
+from analyzer.prompts import layout as at
+from analyzer.providers.rules import Rulebook, Rules
+
+LEAST_LOSS_TOKENS = 128
+
+# The columns of a verdict, whether it comes from the replay or from counts alone.
+VERDICT_COLUMNS = pl.Schema(
+    {
+        "cause": pl.String(),
+        "reference_request_id": pl.String(),
+        "lost_tokens": pl.Int64(),
+        "idle_seconds": pl.Float64(),  # since the prefix that was missed was last used
+        "predicted_read_tokens": pl.Int64(),
+        "is_read_unexplained": pl.Boolean(),
+        "is_inferred": pl.Boolean(),
+        "is_expected": pl.Boolean(),  # compaction or pre-warming: a loss on purpose
+        "is_in_head": pl.Boolean(),  # the loss comes from the tools, instructions, model or scope
+        "hit_blocks": pl.Int64(),
+        "shared_blocks": pl.Int64(),
+        "unshared_tail_blocks": pl.Int64(),  # of the previous turn; null where the reference is not one
+        "dropped_tokens": pl.Int64(),
+        "detail": pl.String(),
+        "path": pl.String(),
+        "change": pl.String(),
+        "was": pl.String(),
+        "now": pl.String(),
+        "char_offset": pl.Int64(),
+        "caret": pl.Int64(),
+        "token_index": pl.Int64(),
+        "unread_tokens": pl.Int64(),
+        "expires_at": pl.Float64(),
+    }
+)
+
+# In the order of the fields of `Turn`.
+TURN_COLUMNS = (
+    "request_id",
+    "template_id",
+    "provider",
+    "model",
+    "scope",
+    "is_timed",
+    "at",
+    "ready_at",
+    "short",
+    "prompt_tokens",
+    "read_tokens",
+    "write_tokens",
+    "flags",
+    "diagnostic",
+    "dialect",
+    "blocks",
+    "layout",
+    "tool_blocks",
+    "head_blocks",
+    "settings",
+    "retention",
+    "wording",
+)
+
+
+class Turn(msgspec.Struct, eq=False, gc=False):
+    request_id: str
+    template_id: str
+    provider: str | None
+    model: str | None
+    scope: str | None
+    is_timed: bool
+    at: float
+    ready_at: float
+    short_lifetime: float
+    prompt: int
+    read: int
+    write: int | None
+    flags: int
+    diagnostic: str | None
+    dialect: str
+    blocks: bytes
+    layout: bytes
+    tool_blocks: int
+    head_blocks: int
+    settings: str
+    retention: str | None
+    wording: int
+    rules: Rules
+    # Worked out from the above. An "end" is the number of blocks in a prefix.
+    ids: list[int] = []
+    bytes_to: list[int] = []  # by end
+    marks: dict[int, int] = {}  # lifetime code by end, in order
+    last_mark: int = 0
+    contexts: tuple[int, int, int] = (0, 0, 0)
+    # The verdict
+    cause: str = "hit"
+    reference: "Turn | None" = None
+    lost_tokens: int | None = None
+    idle_seconds: float | None = None
+    predicted_read_tokens: int = 0
+    is_read_unexplained: bool = False
+    is_expected: bool = False
+    is_in_head: bool = False
+    hit_blocks: int = 0
+    shared_blocks: int | None = None
+    unshared_tail_blocks: int | None = None
+    dropped_tokens: int | None = None
+    detail: str | None = None
+    divergence: Divergence | None = None
+    token_index: int | None = None
+    only_appended: bool = False
+    read_up_to: int = 0  # the furthest that later requests read into what this one wrote
+
+    def __post_init__(self) -> None:
+        self.ids = at.block_ids(self.blocks)
+        self.bytes_to = [0, *accumulate(at.block_sizes(self.layout))]
+        self.marks = self._marks()
+        self.last_mark = next(reversed(self.marks), 0)
+        rules = self.rules
+        tiers = (rules.prompt_settings, rules.system_settings, rules.message_settings)
+        self.contexts = _contexts(self.provider, self.model, self.scope, self.settings, tiers)
+
+    @property
+    def has_exact_counts(self) -> bool:
+        """Whether read + write is the length of the prefix at the last marker."""
+        return self.write is not None and self.rules.style != "automatic" and not self.flags & MULTI_PASS
+
+    @property
+    def cached(self) -> int:
+        """The tokens that this request left in the cache."""
+        if self.has_exact_counts:
+            return self.read + (self.write or 0)
+        return 0 if self.flags & MULTI_PASS else self.tokens_at(self.last_mark)
+
+    def context(self, end: int) -> int:
+        """What must be equal, besides the text, for the prefix to be the same cache entry."""
+        return self.contexts[(end > self.tool_blocks) + (end > self.head_blocks)]
+
+    def lifetime(self, code: int) -> float:
+        return (code == at.LONG_LIVED and self.rules.long_lifetime_seconds) or self.short_lifetime
+
+    def tokens_at(self, end: int, more_bytes: int = 0) -> int:
+        """An estimate, in proportion to bytes between the positions that the logged counts pin."""
+        position, sizes = self.bytes_to[end] + more_bytes, self.bytes_to
+        low, low_tokens, high, high_tokens = 0, 0, sizes[-1], self.prompt
+        if self.has_exact_counts:
+            for pin, tokens in (
+                (sizes[self.hit_blocks], self.read),
+                (sizes[self.last_mark], self.read + (self.write or 0)),
+            ):
+                if pin and tokens and pin <= position:
+                    low, low_tokens = pin, tokens
+                elif pin and tokens and pin < high:
+                    high, high_tokens = pin, tokens
+        return low_tokens + (high_tokens - low_tokens) * (position - low) // max(1, high - low)
+
+    def _marks(self) -> dict[int, int]:
+        count, style = len(self.ids), self.rules.style
+        if style == "automatic":  # any prefix is cached; these are the ends that requests commonly share
+            ends = {self.tool_blocks, self.head_blocks, self.head_blocks + 1, count - 1, count}
+            return dict.fromkeys(sorted(end for end in ends if 0 < end <= count), at.SHORT_LIVED)
+        marks = at.markers(self.layout)
+        if style == "implicit":
+            if not self.flags & EXPLICIT_ONLY:
+                marks[count] = at.SHORT_LIVED
+            return dict.fromkeys(marks, at.LONG_LIVED) if self.retention == "12h" else marks
+        if not marks and (cached := self.read + (self.write or 0)):
+            # A gateway added the markers, or the logger dropped them. The counts show where they were.
+            nearest = min(
+                range(1, count + 1), key=lambda end: abs(self.bytes_to[end] / self.bytes_to[-1] * self.prompt - cached)
+            )
+            return {end: at.SHORT_LIVED for end in (self.head_blocks, nearest) if 0 < end <= nearest}
+        return marks
+
+
+def turns_from(calls: pl.DataFrame, rulebook: Rulebook) -> list[Turn]:
+    columns = [calls[name].to_list() for name in TURN_COLUMNS]
+    rules = map(rulebook.__getitem__, zip(calls["provider"].to_list(), calls["model"].to_list(), strict=True))
+    return list(map(Turn, *columns, rules))
+
+
+@lru_cache(4096)
+def _contexts(
+    provider: str | None, model: str | None, scope: str | None, settings: str, tiers: tuple[tuple[str, ...], ...]
+) -> tuple[int, int, int]:
+    sent = msgspec.json.decode(settings)
+    tools, system, messages = (tuple(sent.get(name) for name in names) for names in tiers)
+    cache = (provider, model, scope, tools)
+    return hash(cache), hash((cache, system)), hash((cache, system, messages))

@@ -1,0 +1,1 @@
+"""Groups requests by the application code that built them."""

@@ -1,0 +1,123 @@
+"""Gives each new call a template: its label, else one discovered from its body, else the best grouping there is."""
+
+from array import array
+from collections import Counter
+from collections.abc import Container
+from dataclasses import dataclass, field
+from itertools import count
+from typing import NamedTuple
+
+import polars as pl
+from xxhash import xxh3_64_hexdigest
+
+from analyzer.analysis.templates.clusters import Cluster, cluster
+from analyzer.analysis.templates.naming import name_for
+from analyzer.prompts.layout import block_ids
+from analyzer.prompts.pages import Texts
+from analyzer.prompts.sketch import Sketch
+
+_STATISTICS = (pl.min("started_at"), pl.max("started_at").alias("last"), pl.n_unique("opening"))
+
+
+class Template(NamedTuple):
+    template_id: str
+    name: str | None
+    basis: str  # label, discovered or grouping
+    phrases: bytes | None = None
+    has_instructions: bool | None = None
+    has_slot: bool | None = None
+
+
+@dataclass
+class Known:
+    """What earlier runs decided."""
+
+    templates: list[Template] = field(default_factory=list)
+    by_wording: dict[int, str] = field(default_factory=dict)
+    usage: dict[str, tuple[float | None, float | None, int]] = field(default_factory=dict)  # first, last, conversations
+
+
+@dataclass
+class Assigned:
+    calls: pl.DataFrame
+    templates: list[Template]  # new or changed
+    merged_into: dict[str, str]
+
+
+def assign(calls: pl.DataFrame, sketches: dict[int, Sketch], known: Known, texts: Texts) -> Assigned:
+    is_discovered = pl.col("label").is_null() & pl.col("wording").is_not_null()
+    seen = (
+        calls.lazy().filter(is_discovered).group_by("wording").agg(*_STATISTICS).sort("started_at", "wording").collect()
+    )
+    by_wording, templates, merged_into = _discover(seen, sketches, known, texts)
+    grouping = pl.coalesce("service", pl.concat_str("api_key", "model", separator=" · ", ignore_nulls=True))
+    calls = calls.with_columns(group=pl.when(~is_discovered).then(pl.coalesce("label", grouping)))
+    by_group = {}
+    for name, is_label in calls.group_by("group").agg(pl.col("label").count() > 0).drop_nulls().iter_rows():
+        by_group[name] = template_id("named", name)
+        templates.append(Template(by_group[name], name or "Unknown model", "label" if is_label else "grouping"))
+    ids = pl.coalesce(
+        pl.col("group").replace_strict(by_group, default=None, return_dtype=pl.String),
+        pl.col("wording").replace_strict(
+            pl.Series(list(by_wording), dtype=pl.UInt64),
+            pl.Series(list(by_wording.values()), dtype=pl.String),
+            default=None,
+        ),
+    )
+    return Assigned(calls.with_columns(template_id=ids).drop("group"), templates, merged_into)
+
+
+def template_id(basis: str, identity: object) -> str:
+    return "t_" + xxh3_64_hexdigest(f"{basis} {identity}".encode())[:10]
+
+
+def _discover(
+    seen: pl.DataFrame, sketches: dict[int, Sketch], known: Known, texts: Texts
+) -> tuple[dict[int, str], list[Template], dict[str, str]]:
+    stored = {template.template_id: template for template in known.templates if template.basis == "discovered"}
+    seeds = {
+        own_id: Cluster(
+            block_ids(template.phrases or b""),
+            bool(template.has_instructions),
+            *known.usage.get(own_id, (None, None, 0)),
+            stored_ids=[own_id],
+            has_slot=bool(template.has_slot),
+        )
+        for own_id, template in (stored.items() if len(seen) else ())
+    }
+    fresh = []
+    for wording, first, last, conversations in seen.iter_rows():
+        if home := seeds.get(known.by_wording.get(wording, "")):
+            home.absorb(Cluster([], False, first, last, conversations, [wording]))
+        else:
+            sketch = sketches[wording]
+            fresh.append(
+                Cluster(block_ids(sketch.phrases), sketch.has_instructions, first, last, conversations, [wording])
+            )
+    clusters = cluster([*seeds.values(), *fresh])
+    templates_with = Counter(phrase for one in clusters for phrase in one.phrase_set)
+    names = {template.name for template in known.templates}
+    by_wording: dict[int, str] = {}
+    merged_into: dict[str, str] = {}
+    templates = []
+    for one in clusters:
+        if not one.wordings and len(one.stored_ids) == 1:
+            continue
+        if one.stored_ids:
+            own_id = max(one.stored_ids, key=lambda stored_id: known.usage.get(stored_id, (0, 0, 0))[2])
+            name = stored[own_id].name
+        else:
+            own_id = template_id("discovered", one.wordings[0])
+            name = _unused(name_for(one, [sketches[wording] for wording in one.wordings[:4]], templates_with, texts), names)
+            names.add(name)
+        by_wording |= dict.fromkeys(one.wordings, own_id)
+        merged_into |= {other: own_id for other in one.stored_ids if other != own_id}
+        phrases = array("Q", one.phrases).tobytes()
+        templates.append(Template(own_id, name, "discovered", phrases, one.has_instructions, one.has_slot))
+    return by_wording, templates, merged_into
+
+
+def _unused(name: str | None, taken: Container[str | None]) -> str | None:
+    if name is None or name not in taken:
+        return name
+    return next(numbered for number in count(2) if (numbered := f"{name} ({number})") not in taken)
