@@ -1,0 +1,48 @@
+"""Reads what a run needs from earlier runs."""
+
+from typing import NamedTuple
+
+import polars as pl
+
+from analyzer.store.connection import Connection, query
+
+RECENT_CALLS = 24  # per template: enough for its references, its streak and its version
+
+
+class State(NamedTuple):
+    settings_hash: str | None
+    newest_at: float | None
+    next_call_no: int
+    pruned_before: float | None
+    text_pruned_before: float | None
+    run_id: int
+
+
+def state(connection: Connection) -> State:
+    next_run = "(select coalesce(max(run_id), 0) + 1 from internal.runs)"
+    return State(*connection.rows(f"select {', '.join(State._fields[:-1])}, {next_run} from internal.state")[0])
+
+
+def calls_sharing_an_id(connection: Connection, calls: pl.DataFrame) -> pl.DataFrame:
+    return connection.frame(
+        """select * from internal.calls
+        where case when '~' in request_id then regexp_replace(request_id, '~\\d+-\\d+$', '') else request_id end
+            in (select request_id from fresh)""",
+        fresh=calls.select("request_id"),
+    )
+
+
+def context(
+    connection: Connection, calls: pl.DataFrame, block_ids: pl.DataFrame, judge_from: float, replay_from: float
+) -> pl.DataFrame:
+    fresh = calls.select("template_id", "wording", "variant", "cached_prefix", "conversation", "source_file").unique()
+    found = connection.frame(
+        query("context"),
+        fresh=fresh,
+        fresh_blocks=block_ids,
+        judge_from=judge_from,
+        replay_from=replay_from,
+        judge_all=judge_from == 0,
+        recent=RECENT_CALLS,
+    )
+    return found.with_columns(pl.col("source_file", "format").cast(pl.Categorical))

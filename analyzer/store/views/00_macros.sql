@@ -1,0 +1,21 @@
+create or replace macro input_cost(prompt, read, write, long_write, input_price, read_price, write_price, long_write_price) as (
+    (prompt - coalesce(read, 0) - coalesce(write, 0)) * input_price
+    + coalesce(read, 0) * read_price
+    + (coalesce(write, 0) - coalesce(long_write, 0)) * write_price
+    + coalesce(long_write, 0) * long_write_price
+) / 1e6;
+
+-- A request writes its long-lived tokens first, so the last `tokens` of its write are the short-lived ones.
+create or replace macro write_cost(tokens, write, long_write, write_price, long_write_price) as (
+    tokens * write_price + greatest(0, tokens - write + coalesce(long_write, 0)) * (long_write_price - write_price)
+) / 1e6;
+
+create or replace macro hit_ratio(read, prompt) as sum(read) / nullif(sum(prompt) filter (read is not null), 0);
+
+create or replace macro request_hit_rate(read) as avg((read > 0)::integer);
+
+create or replace macro utc_day(moment) as make_timestamp(epoch_us(moment))::date;
+
+-- A fix has costs before the first miss that it cures, such as the dearer write that the miss would have read.
+create or replace macro counts_for_finding(started_at, first_at, is_affected, cause) as
+coalesce(started_at >= first_at - case when is_affected or cause = 'write_not_reused' then 0 else 3600 end, true);

@@ -1,0 +1,72 @@
+-- One row per successful model call.
+with calls as (
+    select
+        *,
+        unread_tokens > 0 and coalesce(expires_at > (select newest_at from internal.state), true) as is_pending,
+        input_cost(
+            prompt_tokens, read_tokens, write_tokens, long_write_tokens,
+            input_price, read_price, write_price, long_write_price
+        ) as input_usd
+    from selected_calls
+),
+
+settled as (
+    select
+        *,
+        case when is_pending then 0 else unread_tokens end as expired_tokens,
+        write_cost(expired_tokens, write_tokens, long_write_tokens, write_price, long_write_price) as expired_usd
+    from calls
+)
+
+select
+    request_id, -- The provider's response id, else the log's own id, else a hash of the record
+    to_timestamp(started_at) as started_at, -- When the call began; NULL if the log does not say
+    provider, -- Who served the call
+    model, -- The model, as the response names it
+    template_id, -- The prompt template
+    prompt_tokens, -- Uncached + read + written input tokens
+    prompt_tokens - coalesce(read_tokens, 0) - coalesce(write_tokens, 0) as uncached_tokens, -- Input at the plain price
+    read_tokens, -- Input read from the cache; NULL if not reported
+    write_tokens, -- Input written to the cache; NULL if not reported
+    long_write_tokens, -- The part of the write that has the long lifetime
+    output_tokens, -- Output, reasoning included
+    coalesce(
+        billed_usd,
+        input_usd + coalesce(output_tokens, 0) * output_price / 1e6
+        + coalesce(web_searches * search_price / 1e3, 0) + coalesce(other_usd, 0)
+    ) as cost_usd, -- As billed if the log says, else at list prices; NULL for an unknown model
+    input_usd as input_cost_usd, -- The input's cost at list prices
+    prompt_tokens * input_price / 1e6 - input_usd as caching_gain_usd, -- What caching saved; negative where it lost
+    cause, -- Why the call read what it did; see docs/causes
+    reference_request_id, -- The earlier call whose cached prefix this one should have read
+    lost_tokens, -- Estimate of the tokens that the cause kept from being read
+    idle_seconds, -- For a miss, the time since the prefix was last used
+    detail, -- The setting, model or scope that changed, or the provider's own diagnosis
+    predicted_read_tokens, -- What the model of the cache expected the call to read
+    expired_tokens as unread_write_tokens, -- Written tokens that expired or were written again before any read
+    unread_tokens - expired_tokens as pending_write_tokens, -- Written tokens not yet read but still alive
+    expired_usd as unread_write_usd, -- All that was paid for the unread writes
+    expired_usd - expired_tokens * input_price / 1e6 as wasted_write_usd, -- The part of that above the input price
+    is_inferred, -- Whether the cause and the unread writes are estimates from counts alone
+    is_read_unexplained, -- Whether no logged write explains the read
+    flags & 1 != 0 as has_contradictory_counts, -- Whether the logged counts did not add up
+    flags & 128 != 0 as has_estimated_writes, -- Whether the write count was worked out from a cost
+    billed_usd is null and is_price_estimated as is_price_estimated, -- Whether the price list had no exact entry
+    dialect is not null as has_body, -- Whether the request body was logged
+    flags & 32 != 0 as is_cut, -- Whether the logger truncated or redacted the body
+    flags & 64 != 0 as is_rebuilt, -- Whether the logger rebuilt the body, and may have lost markers and key order
+    tier, -- A price tier other than the standard one, such as batch
+    scope, -- The provider's cache boundary: workspace, region, upstream or cache key
+    api_key, -- The key's name, or a hash of it
+    service, -- The application that made the call
+    conversation, -- The conversation or session, if the log names it
+    string_split(tags, chr(31)) as tags, -- Labels from the log, as a list
+    first_token_ms, -- Time to the first token
+    duration_ms, -- Time to the last token
+    streak_kind, -- The kind of run that the call is part of, however short
+    streak_no, -- Equal for the calls of one such run
+    call_no, -- The order in which calls were stored
+    format, -- The format of the log
+    source_file, -- The log that the call came from
+    source_line -- The line in it, from 1
+from settled

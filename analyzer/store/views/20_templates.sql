@@ -1,0 +1,46 @@
+-- One row per prompt template.
+with totals as (
+    select
+        template_id,
+        count(*) as requests,
+        hit_ratio(read_tokens, prompt_tokens) as hit_ratio,
+        request_hit_rate(read_tokens) as request_hit_rate,
+        sum(prompt_tokens)::bigint as prompt_tokens,
+        sum(cost_usd) as cost_usd,
+        sum(caching_gain_usd) as caching_gain_usd,
+        sum(unread_write_usd) as unread_write_usd,
+        sum(wasted_write_usd) as wasted_write_usd,
+        count(*) filter (read_tokens > 0) as reads,
+        count(*) filter (is_read_unexplained) as unexplained_reads,
+        bool_or(is_inferred) as is_inferred,
+        avg((abs(predicted_read_tokens - read_tokens) < 128)::integer) filter (read_tokens > 0) as reproduced,
+        avg(first_token_ms) filter (cause = 'hit') as hit_ms,
+        avg(first_token_ms) filter (cause not in ('hit', 'unknown')) as miss_ms,
+        min(started_at) as first_seen_at,
+        max(started_at) as last_seen_at
+    from requests
+    group by template_id
+)
+
+select
+    template_id, -- A stable id
+    coalesce(name, template_id) as name, -- The label in the log, else the first sentence that is the template's own
+    basis, -- How it was formed: label, discovered (from bodies) or grouping (by service, key and model)
+    requests, -- The number of calls
+    hit_ratio, -- Read tokens over prompt tokens, among calls that report reads
+    request_hit_rate, -- The share of those calls with any read
+    prompt_tokens, -- Input tokens of all kinds
+    cost_usd, -- The cost of the priced calls
+    caching_gain_usd, -- What caching saved; negative where it lost
+    unread_write_usd, -- All that was paid for unread writes
+    wasted_write_usd, -- The part of that above the input price; an upper bound if the log is partial
+    unexplained_reads / nullif(reads, 0) as unexplained_read_share, -- The share of reads that no logged write explains
+    unexplained_reads >= 3 and unexplained_reads >= 0.08 * reads as is_partial, -- Whether calls seem to be missing
+    is_inferred, -- Whether any verdict is an estimate from counts alone
+    reproduced as reproduced_read_share, -- The share of logged reads that the replay predicts within 128 tokens
+    hit_ms as hit_first_token_ms, -- The mean time to the first token of hits
+    miss_ms as miss_first_token_ms, -- The same for misses and cold starts
+    first_seen_at, -- The first call
+    last_seen_at -- The last call
+from totals
+join internal.templates using (template_id)

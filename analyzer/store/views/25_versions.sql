@@ -1,0 +1,44 @@
+-- One row per lasting state of a template's tools and instructions, for the templates that have had more than one.
+with edits as (
+    select calls.template_id, to_timestamp(calls.started_at) as started_at, calls.request_id, versions.* exclude (call_no)
+    from internal.versions
+    join internal.calls using (call_no)
+),
+
+starts as (
+    select * from edits
+    union all by name
+    select distinct template_id, '-infinity'::timestamptz as started_at from edits
+),
+
+numbered as (
+    select *, row_number() over (partition by template_id order by started_at) as version from starts
+),
+
+totals as (
+    select
+        template_id,
+        version,
+        min(requests.started_at) as first_at,
+        count(*) as requests,
+        hit_ratio(read_tokens, prompt_tokens) as hit_ratio
+    from (select * from requests semi join edits using (template_id)) as requests
+    asof join numbered using (template_id, started_at)
+    group by all
+)
+
+select
+    template_id, -- The prompt template
+    version, -- Counted from 1
+    first_at as started_at, -- Its first call
+    request_id as first_request_id, -- That call; NULL for version 1
+    path, -- Where it first differs from the version before
+    change, -- The kind of change
+    was, -- The text there before; NULL where no text is kept
+    now, -- And after
+    is_changing, -- Whether the prompt differs from call to call in this version
+    requests, -- The number of calls
+    hit_ratio, -- The hit ratio during this version
+    lag(hit_ratio) over (partition by template_id order by version) as hit_ratio_before -- And during the one before
+from totals
+join numbered using (template_id, version)
