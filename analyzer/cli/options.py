@@ -1,0 +1,62 @@
+"""Options and exit statuses that several commands share."""
+
+import sys
+from enum import IntEnum, StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+import analyzer
+from analyzer.errors import ConfigError
+from analyzer.times import moment
+from analyzer.words import printable
+
+if TYPE_CHECKING:
+    from analyzer.store.selection import Selection
+
+
+class ExitStatus(IntEnum):
+    DONE = 0
+    ERROR = 1
+    WRONG_USAGE = 2
+    BUDGET_BROKEN = 3
+
+
+class Output(StrEnum):
+    terminal = "terminal"
+    json = "json"
+    markdown = "markdown"
+    html = "html"
+
+
+def checked_time(value: str | None) -> str | None:
+    try:
+        moment(value)
+    except ConfigError as error:
+        raise typer.BadParameter(str(error)) from None
+    return value
+
+
+Db = Annotated[Path, typer.Option(envvar="CACHEWHY_DB", metavar="FILE", help="The database.")]
+ConfigFile = Annotated[Path | None, typer.Option("--config", metavar="FILE", help="Settings. Default: cachewhy.toml.")]
+Since = Annotated[
+    str | None, typer.Option(callback=checked_time, metavar="TIME", help="A UTC date or time, or an age such as 7d.")
+]
+Until = Annotated[
+    str | None, typer.Option(callback=checked_time, metavar="TIME", help="The same. This moment is left out.")
+]
+Format = Annotated[Output, typer.Option("--format", help="How to print the result.")]
+OutputFile = Annotated[Path | None, typer.Option("--output", "-o", metavar="FILE", help="Write to a file.")]
+Limit = Annotated[int, typer.Option(min=1, help="The most findings or table rows to show. JSON has them all.")]
+DEFAULT_DB = Path(analyzer.DEFAULT_DB)
+
+
+def selected(since: str | None, until: str | None) -> "Selection":
+    from analyzer.store.selection import Selection
+
+    return Selection(moment(since), moment(until))
+
+
+def warn(message: str, kind: str = "Warning") -> None:
+    print(f"{kind}: " + "\n".join(map(printable, message.split("\n"))), file=sys.stderr)

@@ -1,0 +1,57 @@
+"""Prints a command's result in the format asked for, and its progress."""
+
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from pathlib import Path
+from typing import IO
+
+from analyzer.cli.options import Output
+from analyzer.reports.document import Part
+
+_QUIET_BELOW_BYTES = 50 << 20
+
+
+def opened(output: Path | None) -> AbstractContextManager[IO[str]]:
+    return output.open("w", encoding="utf-8", newline="") if output else nullcontext(sys.stdout)
+
+
+def emit(data: object, document: Iterable[Part], form: Output, output: Path | None = None) -> None:
+    with opened(output) as file:
+        if form == Output.json:
+            from analyzer.reports.data import as_json
+
+            print(as_json(data), file=file)
+        elif form == Output.markdown:
+            from analyzer.reports.markdown import as_markdown
+
+            file.write(as_markdown(document))
+        elif form == Output.html:
+            from analyzer.reports.html import as_html
+
+            file.write(as_html(document))
+        else:
+            from analyzer.reports.terminal import show
+
+            show(document, file)
+
+
+@contextmanager
+def progress() -> Iterator[Callable[[str, int, int], None]]:
+    """A bar on a terminal. Elsewhere, a line for each quarter of a large job."""
+    if sys.stderr.isatty():
+        from rich.console import Console
+        from rich.progress import Progress
+
+        with Progress(console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
+            task = bar.add_task("Reading", total=None)
+            yield lambda stage, done, total: bar.update(task, description=stage, completed=done, total=total * 1.5 or 1)
+        return
+    said = set()
+
+    def say(stage: str, done: int, total: int) -> None:
+        if total >= _QUIET_BELOW_BYTES and (line := f"{stage}: {4 * done // total * 25}%" if done < total else stage) not in said:
+            said.add(line)
+            print(line, file=sys.stderr, flush=True)
+
+    yield say

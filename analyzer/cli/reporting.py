@@ -1,0 +1,141 @@
+"""The commands that only read the database."""
+
+import sys
+from enum import StrEnum
+from typing import Annotated
+
+import typer
+
+from analyzer.analysis.changes import CHANGES
+from analyzer.cli import options as opt
+from analyzer.cli.printing import emit, opened
+
+
+class SqlOutput(StrEnum):
+    table = "table"
+    json = "json"
+    csv = "csv"
+    parquet = "parquet"
+
+
+def report(
+    db: opt.Db = opt.DEFAULT_DB,
+    since: opt.Since = None,
+    until: opt.Until = None,
+    form: opt.Format = opt.Output.terminal,
+    output: opt.OutputFile = None,
+    limit: opt.Limit = 10,
+) -> None:
+    """Print the report from what is stored.
+
+    Example: cachewhy report --since 7d --format html -o report.html
+    """
+    from analyzer.jobs.summarising import stored_report, timeline
+    from analyzer.reports.document import Chart
+    from analyzer.reports.summary import summary
+    from analyzer.store.database import reading
+
+    selection, chart = opt.selected(since, until), None
+    with reading(db, selection) as stored:
+        found = stored_report(stored, selection)
+        if form == opt.Output.html and found.period["first_at"]:
+            chart = Chart(*timeline(stored, found.period["first_at"], found.period["last_at"]))
+    emit(found, summary(found, limit, chart), form, output)
+
+
+def explain(
+    identifier: Annotated[str, typer.Argument(metavar="ID", help="A request, template or finding, or a JSON file.")],
+    other: Annotated[
+        str | None, typer.Argument(metavar="[OTHER]", help="A later request or file to compare it with.")
+    ] = None,
+    db: opt.Db = opt.DEFAULT_DB,
+    since: opt.Since = None,
+    until: opt.Until = None,
+    form: opt.Format = opt.Output.terminal,
+) -> None:
+    """Explain one request or template, or compare two requests.
+
+    Example: cachewhy explain before.json after.json
+    """
+    from analyzer.jobs import explaining
+    from analyzer.reports import explanations
+    from analyzer.store.database import reading
+
+    if other:
+        changes = explaining.compare(identifier, other, db)
+        emit([change.described() for change in changes], explanations.comparison_document(changes), form)
+        return
+    with reading(db) as stored:
+        found = explaining.explain(stored, identifier, opt.selected(since, until))
+    if isinstance(found, explaining.TemplateExplanation):
+        emit(found, explanations.template_document(found), form)
+    else:
+        later = [change.described() for change in found.later_changes]
+        emit(found.request | {"later_changes": later}, explanations.request_document(found), form)
+
+
+def whatif(
+    changes: Annotated[list[str] | None, typer.Argument(help=f"Default: each of {', '.join(CHANGES)}.")] = None,
+    template: Annotated[str | None, typer.Option(metavar="ID", help="One template, by id or name.")] = None,
+    db: opt.Db = opt.DEFAULT_DB,
+    config: opt.ConfigFile = None,
+    since: opt.Since = None,
+    until: opt.Until = None,
+    form: opt.Format = opt.Output.terminal,
+    limit: opt.Limit = 20,
+) -> None:
+    """Replay the traffic under a change, and price it.
+
+    Example: cachewhy whatif long-ttl --template support-triage
+    """
+    from analyzer.config import load_config
+    from analyzer.jobs.predicting import what_if
+    from analyzer.reports.explanations import whatif_document
+
+    if unknown := set(changes or ()) - CHANGES.keys():
+        raise typer.BadParameter(f"There is no change called {min(unknown)!r}. Choose from: {', '.join(CHANGES)}.")
+    chosen = [CHANGES[name] for name in changes or CHANGES]
+    rows = what_if(db, chosen, template, opt.selected(since, until), load_config(config)).to_dicts()
+    emit(rows, whatif_document(rows, limit), form)
+
+
+def sql(
+    query: Annotated[str, typer.Argument(help="DuckDB SQL over the views, or - to read it from standard input.")],
+    db: opt.Db = opt.DEFAULT_DB,
+    since: opt.Since = None,
+    until: opt.Until = None,
+    form: Annotated[SqlOutput, typer.Option("--format", help="How to print the rows.")] = SqlOutput.table,
+    output: opt.OutputFile = None,
+    limit: Annotated[int, typer.Option(min=1, help="The most rows of a table. Other formats have them all.")] = 200,
+) -> None:
+    """Run a read-only query.
+
+    Example: cachewhy sql "select name, hit_ratio from templates"
+    """
+    from analyzer.reports.data import as_json, write_csv
+    from analyzer.reports.document import Table
+    from analyzer.store.database import reading
+
+    if form == SqlOutput.parquet and not output and sys.stdout.isatty():
+        raise typer.BadParameter("Parquet is binary. Name a file with --output.")
+    query = sys.stdin.read() if query == "-" else query
+    with reading(db, opt.selected(since, until)) as stored:
+        if form == SqlOutput.parquet:
+            stored.frame(query).write_parquet(output or sys.stdout.buffer)
+            return
+        names, rows = stored.table(query, limit + 1 if form == SqlOutput.table else None)
+    if form == SqlOutput.table:
+        cells = [[_cell(value) for value in row] for row in rows[:limit]]
+        emit(None, [Table(names, cells, len(names))], opt.Output.terminal, output)
+        if len(rows) > limit:
+            opt.warn(f"Only the first {limit:,} rows are shown. Raise --limit, or use --format csv.")
+        return
+    with opened(output) as file:
+        if form == SqlOutput.csv:
+            write_csv(file, names, rows)
+        else:
+            print(as_json([dict(zip(names, row, strict=True)) for row in rows]), file=file)
+
+
+def _cell(value: object) -> str:
+    return "NULL" if value is None else f"{round(value, 6):.12g}" if isinstance(value, float) else str(value)

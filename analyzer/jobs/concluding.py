@@ -1,0 +1,56 @@
+"""Brings the stored findings up to date with the stored calls."""
+
+import polars as pl
+
+from analyzer.analysis.findings import CAUSES, FIXABLE
+from analyzer.analysis.findings.cause import Evidence
+from analyzer.analysis.selection import ACTIVE, LEAST_EVENTS, Candidate, select, status
+from analyzer.config import Config
+from analyzer.jobs.explaining import later_changes
+from analyzer.providers.rules import Rulebook
+from analyzer.store.connection import Connection, query
+from analyzer.store.lookups import calls_where, stored_texts
+
+_MOST_OTHER_CHANGES = 3
+
+
+def update_findings(store: Connection, config: Config, busy_templates: set[str]) -> None:
+    """`busy_templates` are those with new calls. The others keep their status."""
+    first_fixes = [f"{cause.slug} {cause.fixes[0].name}" for cause in FIXABLE]
+    found = store.rows(query("candidates"), first_fixes=first_fixes, least_events=LEAST_EVENTS)
+    chosen = select([Candidate(*row) for row in found])
+    before = dict(store.rows("select finding_id, status from internal.findings"))
+    examples = calls_where(store, "call_no", [one.candidate.example_call_no for one in chosen])
+    changed = [call for call in examples.values() if call["cause"] == "prefix_changed" and call["path"]]
+    references = calls_where(store, "request_id", [call["reference_request_id"] for call in changed])
+    texts = stored_texts(store, (call["blocks"] for call in (*changed, *references.values())))
+    rulebook, rows = Rulebook(config), []
+    for one in chosen:
+        candidate, call = one.candidate, examples[one.candidate.example_call_no]
+        evidence = Evidence(call, rulebook[call["provider"], call["model"]], one.fix)
+        evidence.other_changes = later_changes(call, references.get(call["reference_request_id"]), texts)[
+            :_MOST_OTHER_CHANGES
+        ]
+        advise = CAUSES[candidate.cause].advise
+        assert advise
+        now = status(candidate, before.get(one.finding_id), candidate.template_id in busy_templates)
+        advice = advise(evidence)
+        rows.append(
+            {
+                "finding_id": one.finding_id,
+                "template_id": candidate.template_id,
+                "cause": candidate.cause,
+                "fix_name": one.fix.name,
+                "status": now,
+                "first_at": candidate.first_at,
+                "counted_until": candidate.template_last_at if now in ACTIVE else candidate.last_at,
+                "achieved_usd": None if now in ACTIVE else candidate.achieved_usd,
+                "example_call_no": candidate.example_call_no,
+                "summary": advice.summary,
+                "fix": advice.fix,
+                "fix_before": advice.before,
+                "fix_after": advice.after,
+            }
+        )
+    store.rows("delete from internal.findings")
+    store.insert("findings", pl.DataFrame(rows, infer_schema_length=None))

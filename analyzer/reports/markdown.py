@@ -1,0 +1,30 @@
+"""Renders a document as Markdown, in which no log text becomes a link, an image, HTML or maths."""
+
+import re
+from collections.abc import Iterable
+
+from analyzer.reports.document import Contrast, Heading, Paragraph, Part, Table
+from analyzer.reports.terminal import contrast_lines
+from analyzer.words import printable
+
+_ACTIVE = re.compile(r"[\\`*_\[\]<>&|~$!#@]|:(?=\S)|(?<=www)\.|^[-+=]|(?<=^\d)\.")
+
+
+def escaped(text: str) -> str:
+    return _ACTIVE.sub(r"\\\g<0>", printable(text))
+
+
+def as_markdown(parts: Iterable[Part]) -> str:
+    blocks = []
+    for part in parts:
+        if isinstance(part, Heading):
+            blocks.append(f"{'#' * part.level} {escaped(part.text)}")
+        elif isinstance(part, Paragraph):
+            blocks.append((f"**{escaped(part.lead)}** " if part.lead else "") + escaped(part.text))
+        elif isinstance(part, Contrast):
+            blocks.append("\n".join(f"    {line.plain}" for line in contrast_lines(part)))
+        elif isinstance(part, Table):
+            rule = ["---" if number < part.text_columns else "--:" for number in range(len(part.headers))]
+            header, *rows = ([escaped(cell) for cell in row] for row in (part.headers, *part.rows))
+            blocks.append("\n".join(f"| {' | '.join(row)} |" for row in (header, rule, *rows)))
+    return "\n\n".join(blocks) + "\n"
