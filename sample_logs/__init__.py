@@ -1,0 +1,1 @@
+"""Small synthetic logs, and the seeded generator that writes them. No real traffic is in here."""

@@ -108,7 +108,9 @@ def _discover(
             name = stored[own_id].name
         else:
             own_id = template_id("discovered", one.wordings[0])
-            name = _unused(name_for(one, [sketches[wording] for wording in one.wordings[:4]], templates_with, texts), names)
+            name = _unused(
+                name_for(one, [sketches[wording] for wording in one.wordings[:4]], templates_with, texts), names
+            )
             names.add(name)
         by_wording |= dict.fromkeys(one.wordings, own_id)
         merged_into |= {other: own_id for other in one.stored_ids if other != own_id}

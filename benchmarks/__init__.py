@@ -1,0 +1,1 @@
+"""Reruns the figures in docs/performance.md on synthetic logs."""

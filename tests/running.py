@@ -1,0 +1,40 @@
+"""Drives the product on a database in a scratch folder."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import analyzer
+from analyzer.config import Config
+from analyzer.jobs.analyzing import run
+from sample_logs.writing import write_log
+
+ROOT = Path(__file__).resolve().parents[1]
+COMMAND = [sys.executable, "-m", "analyzer"]
+
+
+class Tool:
+    def __init__(self, folder):
+        folder.mkdir(parents=True, exist_ok=True)
+        self.folder, self.db = folder, folder / "test.duckdb"
+
+    def analyze(self, *paths, **settings):
+        return run(paths, self.db, Config(**settings))
+
+    def feed(self, records, name="log.jsonl", **settings):
+        """Write records as a log, and analyse it."""
+        return self.analyze(write_log(self.folder / name, records), **settings)
+
+    def rows(self, query):
+        return analyzer.sql(query, db=self.db).rows()
+
+    def records(self, query):
+        return analyzer.sql(query, db=self.db).to_dicts()
+
+    def value(self, query):
+        return self.rows(query)[0][0]
+
+    def cli(self, *arguments, **options):
+        """Run a command in a process of its own."""
+        command = [*COMMAND, *map(str, arguments), "--db", str(self.db)]
+        return subprocess.run(command, capture_output=True, encoding="utf-8", cwd=self.folder, **options)
