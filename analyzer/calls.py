@@ -5,6 +5,8 @@ from operator import attrgetter
 import msgspec
 import polars as pl
 
+from analyzer.frames import without_empty
+
 # Bits of `Call.flags`. The SQL views test them by value, so the values are part of the stored format.
 CONTRADICTORY = 1  # the logged counts do not add up
 MULTI_PASS = 2  # server tools or compaction: the counts cover several model passes
@@ -105,13 +107,10 @@ def to_frame(records: list[Call] | list[Prompt] | list[Bucket], columns: pl.Sche
 
 
 def calls_frame(calls: list[Call]) -> pl.DataFrame:
-    """One row per call, with the prompt's columns beside the call's. They are null where no body was logged."""
-    prompts = [call.prompt for call in calls if call.prompt]
+    """One row per call, with the prompt's columns beside the call's. Columns that no call fills are left out."""
     frame = to_frame(calls, CALL_COLUMNS)
-    if len(prompts) == len(calls):
-        return frame.hstack(to_frame(prompts, PROMPT_COLUMNS))
-    bodies = to_frame(prompts, PROMPT_COLUMNS)
-    if not prompts:
-        return frame.hstack(bodies.clear(len(calls)))
+    if not (prompts := [call.prompt for call in calls if call.prompt]):
+        return without_empty(frame)
     has_body = pl.Series([call.prompt is not None for call in calls])
-    return frame.hstack(bodies.select(pl.all().gather(pl.when(has_body).then(has_body.cum_sum() - 1))))
+    bodies = to_frame(prompts, PROMPT_COLUMNS).select(pl.all().gather(pl.when(has_body).then(has_body.cum_sum() - 1)))
+    return without_empty(frame.hstack(bodies))

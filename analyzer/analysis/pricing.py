@@ -6,6 +6,7 @@ import time
 import polars as pl
 
 from analyzer.calls import REGIONAL
+from analyzer.frames import distinct_keys, looked_up
 from analyzer.providers.prices import Band, PriceList
 from analyzer.providers.rules import Rulebook
 
@@ -18,11 +19,11 @@ _NO_PRICE = (None,) * len(PRICE_COLUMNS)
 
 def with_prices(rows: pl.DataFrame, prices: PriceList, prompt_size: str = "prompt_tokens") -> pl.DataFrame:
     """Prices are null for an unknown model. A row without a time is priced as of now."""
-    models = rows.select("provider", "model").unique().iter_rows()
+    models = distinct_keys(rows.select("provider", "model")).iter_rows()
     step = _HALF_HOUR if any(prices.changes_within_a_day(*model) for model in models) else _DAY
     period = pl.col("started_at").fill_null(time.time()).cast(pl.Int64) // step * step
     keys = rows.select("provider", "model", period, "tier", regional=pl.col("flags") & REGIONAL != 0)
-    distinct = keys.unique()
+    distinct = distinct_keys(keys)
     table: list[tuple[object, ...]] = [_NO_PRICE]
     firsts, thresholds = [], []
     for key in distinct.iter_rows():
@@ -34,8 +35,7 @@ def with_prices(rows: pl.DataFrame, prices: PriceList, prompt_size: str = "promp
         pl.Series(f"above {number}", [above[number] if number < len(above) else None for above in thresholds], pl.Int64)
         for number in range(max(map(len, thresholds), default=0))
     ]
-    lookup = distinct.with_columns(pl.Series("first", firsts, pl.UInt32), *steps)
-    found = keys.join(lookup, on=keys.columns, how="left", nulls_equal=True, maintain_order="left")
+    found = looked_up(keys, distinct, pl.DataFrame([pl.Series("first", firsts, pl.UInt32), *steps]))
     band = found.select(pl.sum_horizontal("first", *(pl.col(above.name) < rows[prompt_size] for above in steps)))
     priced = rows.drop(*PRICE_COLUMNS, strict=False).hstack(
         pl.DataFrame(table, PRICE_COLUMNS, orient="row")[band.to_series()]
@@ -45,9 +45,9 @@ def with_prices(rows: pl.DataFrame, prices: PriceList, prompt_size: str = "promp
 
 def with_rules(calls: pl.DataFrame, rulebook: Rulebook) -> pl.DataFrame:
     """Adds the rules that are applied to whole columns."""
-    keys = calls.select("provider", "model", "retention").unique()
-    found = []
-    for provider, model, retention in keys.iter_rows():
+    keys = calls.select("provider", "model", "retention")
+    distinct, found = distinct_keys(keys), []
+    for provider, model, retention in distinct.iter_rows():
         rules = rulebook[provider, model]
         lifetime = rules.retention_seconds.get(retention, rules.lifetime_seconds)
         found.append((rules.style, rules.minimum_tokens, lifetime, rules.long_lifetime_seconds))
@@ -57,11 +57,7 @@ def with_rules(calls: pl.DataFrame, rulebook: Rulebook) -> pl.DataFrame:
         "short": pl.Float64,
         "long": pl.Float64,
     }
-    lookup = keys.hstack(pl.DataFrame(found, schema, orient="row"))  # type: ignore[arg-type]
-    joined = calls.select(keys.columns).join(
-        lookup, on=keys.columns, how="left", nulls_equal=True, maintain_order="left"
-    )
-    return calls.hstack(joined.select(*schema))
+    return calls.with_columns(looked_up(keys, distinct, pl.DataFrame(found, schema, orient="row")))
 
 
 def input_usd(prompt: pl.Expr, read: pl.Expr, write: pl.Expr, long_write: pl.Expr) -> pl.Expr:
@@ -73,11 +69,11 @@ def input_usd(prompt: pl.Expr, read: pl.Expr, write: pl.Expr, long_write: pl.Exp
     ) / 1e6
 
 
-def _other_passes_usd(priced: pl.DataFrame, prices: PriceList) -> pl.Series:
+def _other_passes_usd(priced: pl.DataFrame, prices: PriceList) -> pl.Expr:
     """What the passes on another model cost beyond the call's own prices, at which its totals are charged."""
     extra = pl.Series(dtype=pl.Float64).extend_constant(None, len(priced))
-    if "other_passes" not in priced.columns:
-        return extra
+    if "other_passes" not in priced or not priced["other_passes"].count():
+        return pl.lit(None, pl.Float64)
     for row in priced.with_row_index().filter(pl.col("other_passes").is_not_null()).iter_rows(named=True):
         usd = 0.0
         for model, prompt, read, write, long_write, output in json.loads(row["other_passes"]):
@@ -87,4 +83,4 @@ def _other_passes_usd(priced: pl.DataFrame, prices: PriceList) -> pl.Series:
             for count, name in zip(tokens, PRICE_COLUMNS, strict=False):
                 usd += count * (getattr(band, name) - (row[name] or 0)) / 1e6 if band else 0
         extra[row["index"]] = usd
-    return extra
+    return pl.lit(extra)

@@ -12,7 +12,10 @@ from analyzer.analysis.replay.turn import Turn
 c = pl.col
 _NEW = ("new_prompt", "new_read", "new_write", "new_long")
 _LOGGED = [c(name).fill_null(0) for name in ("prompt_tokens", "read_tokens", "write_tokens", "long_write_tokens")]
+# A variant of the instructions that expired while its siblings, which differ only in a slot, were in use.
+IS_RARE_VARIANT = (c("cause") == "ttl_expired") & c("is_in_head")
 PREDICTION_INPUTS = (
+    "is_in_head",
     *("prompt_tokens", "read_tokens", "write_tokens", "long_write_tokens", "style", "short", "long"),
     *("input_price", "read_price", "write_price", "long_write_price"),
     *("cause", "change", "lost_tokens", "idle_seconds", "dropped_tokens", "unread_tokens", "is_expected"),
@@ -61,6 +64,8 @@ def _cured(change: Change) -> list[pl.Expr]:
     is_long = pl.lit(change.lifetime == "long") | (c("long_write_tokens").fill_null(0) > 0)
     lifetime = pl.when(is_long).then(pl.coalesce("long", "short")).otherwise("short")
     is_cured = (c("cause") == change.cures) & ~c("is_expected") & (c("idle_seconds").fill_null(0) <= lifetime)
+    if change.cures == "prefix_changed":
+        is_cured |= IS_RARE_VARIANT
     if change.only_changes:
         is_cured &= c("change").is_in(change.only_changes)
     gained = pl.when(is_cured).then((_LOGGED[1] + c("lost_tokens") - c("new_read")).clip(0)).fill_null(0)

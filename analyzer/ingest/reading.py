@@ -6,8 +6,9 @@ from dataclasses import dataclass, field
 
 import polars as pl
 
-from analyzer.calls import BUCKET_COLUMNS, calls_frame, to_frame
+from analyzer.calls import BUCKET_COLUMNS, CALL_COLUMNS, PROMPT_COLUMNS
 from analyzer.config import Config
+from analyzer.frames import stacked, with_categories
 from analyzer.ingest.batch import Parsed, Tally
 from analyzer.ingest.formats import FORMATS
 from analyzer.ingest.planning import Step, steps
@@ -15,6 +16,8 @@ from analyzer.ingest.sources import Bookmark, Source
 from analyzer.prompts.sketch import Sketch
 from analyzer.prompts.spool import Spool
 from analyzer.workers import Workers
+
+_PLACE_COLUMNS = {"source_file": pl.Categorical(), "format": pl.Categorical()}
 
 
 @dataclass
@@ -36,8 +39,8 @@ def read_sources(
     spool: Spool,
     advance: Callable[[int], None],
 ) -> Intake:
-    intake = Intake(calls_frame([]), to_frame([], BUCKET_COLUMNS))
-    calls, buckets = [_located(intake.calls, [])], [_located(intake.buckets, [])]
+    intake = Intake(pl.DataFrame(), pl.DataFrame())
+    calls, buckets = [], []
     links: dict[str, str] = {}
     planned: deque[Step] = deque()
 
@@ -55,11 +58,12 @@ def read_sources(
         intake.sketches |= parsed.sketches
         spool.add(parsed.pages)
         advance(step.stored_bytes)
-    intake.calls, intake.buckets = pl.concat(calls), pl.concat(buckets)
+    intake.calls = stacked(calls, {**CALL_COLUMNS, **PROMPT_COLUMNS, **_PLACE_COLUMNS})
+    intake.buckets = stacked(buckets, {**BUCKET_COLUMNS, **_PLACE_COLUMNS})
     for format_ in FORMATS:
         if own := [tally for tally in intake.tallies.values() if tally.format == format_.name]:
             intake.calls = format_.combine(intake.calls, links, own)
-    intake.calls = intake.calls.drop("link")
+    intake.calls = with_categories(intake.calls.drop("link"))
     return intake
 
 
@@ -83,7 +87,9 @@ def _merge(intake: Intake, part: Tally, lines_before: int) -> int:
 
 
 def _located(frame: pl.DataFrame, runs: list[tuple[str, str | None, int, int]]) -> pl.DataFrame:
-    schema = {"source_file": pl.Categorical, "format": pl.Categorical, "before": pl.Int64, "rows": pl.Int64}
+    if frame.is_empty():
+        return frame
+    schema = {**_PLACE_COLUMNS, "before": pl.Int64(), "rows": pl.Int64()}
     places = pl.DataFrame([run for run in runs if run[3]], schema, orient="row")
     each_row = places.select(pl.exclude("rows").gather(pl.int_range(pl.len()).repeat_by("rows").explode()))
     return frame.hstack(each_row).with_columns(pl.col("source_line") + pl.col("before")).drop("before")

@@ -163,7 +163,7 @@ def _store_bookmarks(store: Connection, intake: Intake, sources: list[Source]) -
 
 def _store_templates(store: Connection, revision: Revision, config: Config) -> None:
     for old, new in revision.merged_into.items():
-        for table in ("calls", "template_aliases"):
+        for table in ("calls", "savings", "template_aliases"):
             store.rows(f"update internal.{table} set template_id = $new where template_id = $old", old=old, new=new)
         store.rows("insert into internal.template_aliases values ($old, $new)", old=old, new=new)
         store.rows("delete from internal.templates where template_id = $old", old=old)

@@ -16,7 +16,7 @@ _MOST_OTHER_CHANGES = 3
 
 def update_findings(store: Connection, config: Config, busy_templates: set[str]) -> None:
     """`busy_templates` are those with new calls. The others keep their status."""
-    first_fixes = [f"{cause.slug} {cause.fixes[0].name}" for cause in FIXABLE]
+    first_fixes = [cause.fixes[0].name for cause in FIXABLE]
     found = store.rows(query("candidates"), first_fixes=first_fixes, least_events=LEAST_EVENTS)
     chosen = select([Candidate(*row) for row in found])
     before = dict(store.rows("select finding_id, status from internal.findings"))
@@ -44,6 +44,7 @@ def update_findings(store: Connection, config: Config, busy_templates: set[str])
                 "status": now,
                 "first_at": candidate.first_at,
                 "counted_until": candidate.template_last_at if now in ACTIVE else candidate.last_at,
+                "is_inferred": call["is_inferred"],
                 "achieved_usd": None if now in ACTIVE else candidate.achieved_usd,
                 "example_call_no": candidate.example_call_no,
                 "summary": advice.summary,

@@ -9,13 +9,15 @@ from dataclasses import dataclass
 import polars as pl
 
 from analyzer.analysis.identity import distinct_calls
-from analyzer.analysis.judging import Tried, in_replay_order, judge
+from analyzer.analysis.judging import in_replay_order, judge
 from analyzer.analysis.pricing import with_prices
 from analyzer.analysis.replay.turn import VERDICT_COLUMNS
+from analyzer.analysis.savings import Tried
 from analyzer.analysis.streaks import with_streaks
 from analyzer.analysis.templates.assignment import Assigned, Known, Template, assign
 from analyzer.analysis.versions import version_starts
 from analyzer.config import Config
+from analyzer.frames import stacked
 from analyzer.ingest.reading import Intake
 from analyzer.prompts.spool import Spool
 from analyzer.providers.prices import PriceList
@@ -88,7 +90,7 @@ def revise(
     calls = with_streaks(_with_verdicts(calls, verdicts))
     versions = version_starts(calls, shelf.texts())
     return Revision(
-        calls.with_columns(pl.when("has_text").then(c("was", "now"))),
+        calls if calls["has_text"].all() else calls.with_columns(pl.when("has_text").then(c("was", "now"))),
         replaced["call_no"],
         _changed_savings(savings, calls, tried) if has_history else savings,
         versions,
@@ -122,12 +124,7 @@ def _known_templates(stored: Connection, new: pl.DataFrame) -> Known:
 
 
 def _tried_fixes(stored: Connection) -> Tried:
-    return set(
-        stored.rows(
-            """select distinct template_id, savings.cause
-            from internal.savings join internal.calls using (call_no) where is_affected"""
-        )
-    )
+    return set(stored.rows("select distinct template_id, cause, fix from internal.savings where is_affected"))
 
 
 def _longest_lifetime(stored: Connection, before: float, config: Config) -> float:
@@ -148,14 +145,16 @@ def _with_context(
     context = history.context(stored, assigned.calls, spooled, judge_from, replay_from)
     context = context.filter(~c("call_no").is_in(replaced["call_no"].implode()))
     spool.add(pages_holding(stored, distinct_blocks(context["blocks"]).difference(spooled["block_id"])))
-    context = context.with_columns(c("template_id").replace(assigned.merged_into), is_new=False)
-    return pl.concat([context, assigned.calls], how="diagonal_relaxed")
+    context = context.with_columns(
+        c("template_id").cast(pl.String).replace(assigned.merged_into).cast(pl.Categorical), is_new=False
+    )
+    return stacked([context, assigned.calls], {**context.schema, **assigned.calls.schema})
 
 
 def _with_verdicts(calls: pl.DataFrame, verdicts: pl.DataFrame) -> pl.DataFrame:
     if "cause" not in calls:
-        return calls.hstack(verdicts).with_columns(
-            streak_kind=pl.lit(None, pl.String), streak_no=pl.lit(None, pl.Int64)
+        return calls.with_columns(verdicts).with_columns(
+            streak_kind=pl.lit(None, pl.Categorical), streak_no=pl.lit(None, pl.Int64)
         )
     kept = {name: pl.when("is_settled").then(name).otherwise(verdicts[name]).alias(name) for name in VERDICT_COLUMNS}
     # A final call is replayed without the calls that read it long ago, but a late hit may still credit it.
@@ -166,9 +165,10 @@ def _with_verdicts(calls: pl.DataFrame, verdicts: pl.DataFrame) -> pl.DataFrame:
 
 def _changed_savings(savings: pl.DataFrame, calls: pl.DataFrame, tried: Tried) -> pl.DataFrame:
     """A settled call keeps its savings, except those that rest on unread writes and those of a fix new to its template."""
-    known = pl.DataFrame([(*pair, True) for pair in tried], ["template_id", "cause", "was_tried"], orient="row")
-    known = known.cast({"template_id": pl.String, "cause": pl.String, "was_tried": pl.Boolean})
-    placed = savings.join(calls.select("call_no", "template_id", "is_settled", "is_final"), on="call_no")
-    placed = placed.join(known, on=["template_id", "cause"], how="left")
-    is_open = (c("cause") == "write_not_reused") | (c("was_tried").is_null() & ~c("is_affected"))
+    keys = ("template_id", "cause", "fix")
+    known = pl.DataFrame(list(tried), dict.fromkeys(keys, pl.Categorical), orient="row").with_columns(was_tried=True)
+    placed = savings.join(calls.select("call_no", "is_settled", "is_final"), on="call_no").join(
+        known, on=keys, how="left"
+    )
+    is_open = (c("cause") == "write_not_reused") | c("was_tried").is_null()
     return placed.filter(~c("is_settled") | (~c("is_final") & is_open)).select(savings.columns)

@@ -87,8 +87,9 @@ class Connection:
     def insert(self, table: str, frame: "pl.DataFrame") -> None:
         """Columns that hold only nulls are left to their default, which is faster and needs no type."""
         if len(frame):
-            filled = frame.select(column.name for column in frame if column.null_count() < len(frame))
-            self.rows(f"insert into internal.{table} by name select * from inserted", inserted=filled)
+            from analyzer.frames import without_empty
+
+            self.rows(f"insert into internal.{table} by name select * from inserted", inserted=without_empty(frame))
 
     @contextmanager
     def _bound(self, given: dict[str, Any]) -> Iterator[dict[str, Any]]:

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import polars as pl
 
+from analyzer.frames import with_categories
 from analyzer.store.connection import Connection, query
 
 RECENT_CALLS = 24  # per template: enough for its references, its streak and its version
@@ -24,12 +25,13 @@ def state(connection: Connection) -> State:
 
 
 def calls_sharing_an_id(connection: Connection, calls: pl.DataFrame) -> pl.DataFrame:
-    return connection.frame(
+    found = connection.frame(
         """select * from internal.calls
         where case when '~' in request_id then regexp_replace(request_id, '~\\d+-\\d+$', '') else request_id end
             in (select request_id from fresh)""",
         fresh=calls.select("request_id"),
     )
+    return with_categories(found)
 
 
 def context(
@@ -45,4 +47,4 @@ def context(
         judge_all=judge_from == 0,
         recent=RECENT_CALLS,
     )
-    return found.with_columns(pl.col("source_file", "format").cast(pl.Categorical))
+    return with_categories(found)

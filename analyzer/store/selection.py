@@ -1,4 +1,4 @@
-"""Narrows every view to a period or a filter, by shadowing the two views that the others are built on."""
+"""Narrows every view to a period or a filter, by shadowing the views that the others are built on."""
 
 from typing import NamedTuple
 
@@ -17,6 +17,7 @@ class Selection(NamedTuple):
 
 
 EVERYTHING = Selection()
+_SAVING_FILTERS = ("since", "until", "template_id")
 _BUCKET_FILTERS = ("model", "provider", "api_key")
 
 
@@ -33,6 +34,8 @@ def narrow(connection: Connection, selection: Selection) -> None:
             listed = ", ".join(map(literal, values))
             calls.append(f"string_split(tags, chr(31)) && [{listed}]" if name == "tag" else f"{name} in ({listed})")
             buckets.append(calls[-1] if name in _BUCKET_FILTERS else "false")
-    for table, conditions in (("calls", calls), ("buckets", buckets)):
+    is_by_call = any(values for name, values in selection._asdict().items() if name not in _SAVING_FILTERS)
+    savings = ["call_no in (select call_no from selected_calls)"] if is_by_call else calls
+    for table, conditions in (("calls", calls), ("buckets", buckets), ("savings", savings)):
         kept = f"select * from cachewhy.internal.{table} where {' and '.join(conditions)}"
         connection.rows(f"create or replace temp view selected_{table} as {kept}")

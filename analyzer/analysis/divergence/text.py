@@ -17,14 +17,14 @@ _VALUES = {
         r"|\d\d?:\d\d(?::\d\d(?:[.,]\d+)?)?(?: ?[AaPp][Mm])?|\b\d\d? ?[AP]M\b|\b\d\d?[-/.]\d\d?[-/.](?:20)?\d\d\b"
         rf"|(?:\b\d\d?(?:st|nd|rd|th)?[ -])?{_MONTH}(?: \d\d?(?:st|nd|rd|th)?\b)?(?:,?[ -]\d{{4}})?"
         r"|\b(?:Mon|Tues?|Wed(?:nes)?|Thu(?:rs)?|Fri|Sat(?:ur)?|Sun)(?:day)?\b"
-        r"|\b1[5-9]\d{8}(?:\d{3}){0,3}(?:\.\d+)?\b|\b20\d{6}T?\d{4,6}|\d+ ?[년월일시분초年月日時时分秒]"
+        r"|\b17\d{8}(?:\d{3}){0,3}(?:\.\d+)?\b|\b20\d{6}T?\d{4,6}|\d+ ?[년월일시분초年月日時时分秒]"
     ),
     "identifier": re.compile(r"[\w.+-]+@[\w.-]+|[A-Za-z0-9_-]{6,}"),
     "number": re.compile(r"-?\d(?:[\d,.]*\d)?"),
 }
 _LOOKS_GENERATED = re.compile(r"@|\d[A-Za-z].*\d|[A-Za-z_-]\d{3}|\d[a-f]{2}|[a-z][A-Z].*[a-z][A-Z].*[A-Z]{2}|^\d{8}")
 _NAMES_AN_ID = re.compile(r"(?i)(\b|_)(id|uuid|nonce|session|trace)\W{0,4}$")
-_ZEROS = str.maketrans("234678", "000000")  # the digits that no pattern tells apart
+_ZEROS = str.maketrans("345689", "007777")  # leaves only the digits that the patterns tell apart
 
 
 class TextChange(NamedTuple):

@@ -1,5 +1,8 @@
+import polars as pl
+
 from analyzer.analysis.changes import STABLE_AND_LONG, STABLE_PREFIX
 from analyzer.analysis.findings.cause import Advice, Cause, Evidence, Row
+from analyzer.analysis.whatif import IS_RARE_VARIANT
 from analyzer.words import place
 
 WHAT = {
@@ -109,4 +112,6 @@ CAUSE = Cause(
     "the history. Rounding a clock only makes the miss rarer.",
     advise=advise,
     fixes=(STABLE_PREFIX, STABLE_AND_LONG),
+    worth_pricing={STABLE_AND_LONG: (pl.col("idle_seconds") > pl.col("short")) & ~pl.col("is_inferred")},
+    shows_in=(pl.col("cause") == "prefix_changed") | IS_RARE_VARIANT,
 )

@@ -1,3 +1,5 @@
+import polars as pl
+
 from analyzer.analysis.changes import LONG_TTL, LONG_TTL_INSTRUCTIONS
 from analyzer.analysis.findings.cause import Advice, Cause, Evidence
 from analyzer.words import spoken
@@ -33,4 +35,5 @@ CAUSE = Cause(
     "together.",
     advise=advise,
     fixes=(LONG_TTL, LONG_TTL_INSTRUCTIONS),
+    worth_pricing={LONG_TTL_INSTRUCTIONS: pl.col("shared_blocks") <= pl.col("head_blocks")},
 )

@@ -23,6 +23,7 @@ DIAGNOSED = {
     ),
 }
 _BEST_EFFORT_SHARE = 0.25  # automatic caches routinely trail the shared prefix by a few steps
+_SIBLING_SHARE = 0.9
 _UNCERTAIN_MINIMUM = 1.25
 _SAME_MOMENT_SECONDS = 1
 _BOILERPLATE_TOKENS, _BOILERPLATE_SHARE = 512, 0.25
@@ -60,6 +61,19 @@ def blame_no_caching(turn: Turn, earlier: References) -> None:
         turn.cause, turn.reference, turn.lost_tokens = "no_breakpoint", reference, turn.tokens_at(block)
         turn.detail = "The markers in the log did not reach the provider." if turn.marks else None
         _note_shared(turn, reference, block, continues)
+
+
+def note_rare_variant(turn: Turn, earlier: References, expired: Match, texts: Texts) -> None:
+    """An expired head would have been kept alive by its siblings, had the slot that sets it apart come later."""
+    sibling = earlier.latest(turn)
+    if expired.end > turn.head_blocks or sibling is turn or turn.at - sibling.at > sibling.short_lifetime:
+        return
+    block = common_prefix(turn.blocks, sibling.blocks, at.WIDTH)
+    if block < expired.end:
+        shared = turn.bytes_to[block] + shared_later_bytes(turn, sibling, block, expired.end, texts)
+        turn.is_in_head = shared - turn.bytes_to[turn.hit_blocks] >= _SIBLING_SHARE * (
+            turn.bytes_to[expired.end] - turn.bytes_to[turn.hit_blocks]
+        )
 
 
 def blame_changes(turn: Turn, earlier: References, longest: Match | None, texts: Texts) -> None:
@@ -180,7 +194,7 @@ def _blame_identical(turn: Turn, holder: Turn, obstacle: str | None, tokens: int
     if turn.rules.cold_calls > 1 and not holder.read and end < len(holder.ids) and not obstacle:
         return
     turn.cause, turn.reference = obstacle or _unforeseen(turn, holder), holder
-    turn.lost_tokens, turn.idle_seconds = lost, turn.at - holder.at
+    turn.lost_tokens, turn.idle_seconds, turn.shared_blocks = lost, turn.at - holder.at, end
     turn.is_in_head = turn.cause in ("model_changed", "scope_changed", "parameter_changed") and end <= turn.head_blocks
     turn.detail = _difference(turn, holder)
 

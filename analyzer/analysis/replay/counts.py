@@ -118,7 +118,9 @@ def _causes(rows: pl.DataFrame) -> pl.DataFrame:
     rows = rows.with_columns(
         gap=pl.when(c("is_timed") & (c("flags") & UNTIMED_GAP == 0)).then(c("at") - _of("at", "reference")),
         lost=pl.min_horizontal("reach", _of("reach", "reference")) - c("read"),
-        plain=pl.when(c("read") > 0).then(pl.lit("hit")).otherwise(pl.lit("cold_start")),
+        plain=pl.when(c("read") > 0)
+        .then(pl.lit("hit", pl.Categorical))
+        .otherwise(pl.lit("cold_start", pl.Categorical)),
     )
     best_effort = pl.max_horizontal(_BEST_EFFORT_TOKENS, _BEST_EFFORT_SHARE * c("reach"))
     has_lost = c("reference").is_not_null() & (
@@ -130,7 +132,7 @@ def _causes(rows: pl.DataFrame) -> pl.DataFrame:
         c("prompt_tokens") < COMPACTED_SHARE * _of("prompt_tokens", "reference")
     )
     is_twin = (c("reference") == c("twin")) & (c("write") > 0)
-    diagnosed = c("diagnostic").replace_strict(DIAGNOSED, default=None, return_dtype=pl.String)
+    diagnosed = c("diagnostic").replace_strict(DIAGNOSED, default=None, return_dtype=pl.Categorical)
     has_read_before = _of("read", "before") > 0
     never_cached = (c("reach") == 0) & (c("prompt_tokens") >= c("minimum")) & c("before").is_not_null()
     causes: list[tuple[pl.Expr, pl.Expr | str]] = [
@@ -147,8 +149,8 @@ def _causes(rows: pl.DataFrame) -> pl.DataFrame:
         (~is_turn & ((c("read") > 0) | c("lane").is_not_null()), c("plain")),
     ]
     cause = pl.coalesce(
-        *(pl.when(test).then(pl.lit(name) if isinstance(name, str) else name) for test, name in causes),
-        pl.lit("unknown"),
+        *(pl.when(test).then(pl.lit(name, pl.Categorical) if isinstance(name, str) else name) for test, name in causes),
+        pl.lit("unknown", pl.Categorical),
     )
     is_miss = ~c("cause").is_in(["hit", "cold_start"])
     is_explained = c("source").is_not_null() | (c("read") <= _of("cached", "turn_before")).fill_null(False)

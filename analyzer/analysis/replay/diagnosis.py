@@ -5,7 +5,7 @@ The logged counts always win. The model of the cache only explains them.
 
 from collections import defaultdict
 
-from analyzer.analysis.replay.blame import blame_changes, blame_entry, blame_no_caching
+from analyzer.analysis.replay.blame import blame_changes, blame_entry, blame_no_caching, note_rare_variant
 from analyzer.analysis.replay.cache import Cache, Match
 from analyzer.analysis.replay.references import References
 from analyzer.analysis.replay.turn import LEAST_LOSS_TOKENS, Turn
@@ -36,6 +36,10 @@ def replay(turns: list[Turn], texts: Texts) -> None:
                 if match and (match is not read or turn.rules.style == "automatic"):
                     blame_entry(turn, match, readable)
             blame_changes(turn, earlier, longest, texts)
+            if longest and turn.cause == "ttl_expired":
+                note_rare_variant(turn, earlier, longest, texts)
+            if turn.only_appended and turn.unshared_tail_blocks is None:
+                turn.unshared_tail_blocks = 0
         _store(turn, cache, read)
         earlier.add(turn)
 

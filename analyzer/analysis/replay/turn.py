@@ -16,7 +16,7 @@ LEAST_LOSS_TOKENS = 128
 # The columns of a verdict, whether it comes from the replay or from counts alone.
 VERDICT_COLUMNS = pl.Schema(
     {
-        "cause": pl.String(),
+        "cause": pl.Categorical(),
         "reference_request_id": pl.String(),
         "lost_tokens": pl.Int64(),
         "idle_seconds": pl.Float64(),  # since the prefix that was missed was last used

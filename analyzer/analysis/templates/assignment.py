@@ -12,10 +12,12 @@ from xxhash import xxh3_64_hexdigest
 
 from analyzer.analysis.templates.clusters import Cluster, cluster
 from analyzer.analysis.templates.naming import name_for
+from analyzer.frames import distinct_keys, looked_up
 from analyzer.prompts.layout import block_ids
 from analyzer.prompts.pages import Texts
 from analyzer.prompts.sketch import Sketch
 
+_NAMING_COLUMNS = ("label", "service", "api_key", "model")
 _STATISTICS = (pl.min("started_at"), pl.max("started_at").alias("last"), pl.n_unique("opening"))
 
 
@@ -50,21 +52,15 @@ def assign(calls: pl.DataFrame, sketches: dict[int, Sketch], known: Known, texts
         calls.lazy().filter(is_discovered).group_by("wording").agg(*_STATISTICS).sort("started_at", "wording").collect()
     )
     by_wording, templates, merged_into = _discover(seen, sketches, known, texts)
-    grouping = pl.coalesce("service", pl.concat_str("api_key", "model", separator=" · ", ignore_nulls=True))
-    calls = calls.with_columns(group=pl.when(~is_discovered).then(pl.coalesce("label", grouping)))
-    by_group = {}
-    for name, is_label in calls.group_by("group").agg(pl.col("label").count() > 0).drop_nulls().iter_rows():
-        by_group[name] = template_id("named", name)
-        templates.append(Template(by_group[name], name or "Unknown model", "label" if is_label else "grouping"))
-    ids = pl.coalesce(
-        pl.col("group").replace_strict(by_group, default=None, return_dtype=pl.String),
-        pl.col("wording").replace_strict(
-            pl.Series(list(by_wording), dtype=pl.UInt64),
-            pl.Series(list(by_wording.values()), dtype=pl.String),
-            default=None,
-        ),
-    )
-    return Assigned(calls.with_columns(template_id=ids).drop("group"), templates, merged_into)
+    keys = calls.select(*_NAMING_COLUMNS, wording=pl.when(is_discovered).then("wording"))
+    distinct, ids, named = distinct_keys(keys), [], {}
+    for label, service, api_key, model, wording in distinct.iter_rows():
+        if wording is None:
+            name = label or service or " · ".join(filter(None, (api_key, model))) or "Unknown model"
+            named[name] = Template(template_id("named", name), name, "label" if label else "grouping")
+        ids.append(named[name].template_id if wording is None else by_wording[wording])
+    found = looked_up(keys, distinct, pl.DataFrame({"template_id": ids}, {"template_id": pl.Categorical}))
+    return Assigned(calls.with_columns(found), [*templates, *named.values()], merged_into)
 
 
 def template_id(basis: str, identity: object) -> str:

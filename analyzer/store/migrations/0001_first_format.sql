@@ -121,9 +121,12 @@ create table internal.versions (
 -- What each fix of a cause would have changed, per call
 create table internal.savings (
     call_no bigint,
+    template_id varchar,
+    started_at double,
     cause varchar,
     fix varchar,
     is_affected boolean,
+    lost_tokens bigint,
     saving_usd double
 );
 
@@ -135,6 +138,7 @@ create table internal.findings (
     status varchar,
     first_at double,
     counted_until double,
+    is_inferred boolean,
     achieved_usd double,
     example_call_no bigint,
     summary varchar,

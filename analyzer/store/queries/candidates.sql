@@ -1,19 +1,19 @@
 -- One row per template and cause that occurred in it, with the columns of analysis.selection.Candidate.
-with usage as (
+with usage as materialized (
     select template_id, is_partial, epoch(last_seen_at) as last_at, epoch(last_seen_at - first_seen_at) as lifespan
     from templates
 ),
 
-affected as (
+affected as materialized (
     select
-        savings.cause, call_no, template_id, started_at, lost_tokens, change, is_in_head,
-        hash(variant, model, scope, settings) as head,
+        savings.cause, call_no, savings.template_id, savings.started_at, savings.lost_tokens, change, is_in_head,
+        case when is_in_head then hash(variant, model, scope, settings) end as head,
         is_inferred and (conversation is null or savings.cause = 'write_not_reused') as is_guessed,
         savings.cause = 'write_not_reused'
         and coalesce(expires_at > (select newest_at from internal.state), true) as is_pending
     from internal.savings
     join internal.calls using (call_no)
-    where is_affected and list_contains($first_fixes, savings.cause || ' ' || fix)
+    where is_affected and list_contains($first_fixes, fix)
 ),
 
 heads as (
@@ -45,7 +45,7 @@ events as (
     join usage using (template_id)
 ),
 
-causes as (
+causes as materialized (
     select
         template_id,
         cause,
@@ -55,7 +55,8 @@ causes as (
         max(started_at) as last_at,
         coalesce(sum(lost_tokens), 0)::bigint as lost_tokens,
         bool_and(is_guessed) as is_guessed,
-        mode(change) as usual_change
+        mode(change) as usual_change,
+        arg_max(call_no, coalesce(started_at, call_no)) filter (not is_pending) as latest_call_no
     from events
     where not is_lasting
     group by all
@@ -64,9 +65,9 @@ causes as (
 
 examples as (
     select template_id, cause, arg_max(call_no, coalesce(started_at, call_no)) as example_call_no
-    from events
+    from (select * from events where change is not null)
     join causes using (template_id, cause)
-    where not is_lasting and not is_pending and change is not distinct from usual_change
+    where change = coalesce(usual_change, change)
     group by all
 ),
 
@@ -101,8 +102,7 @@ periods as (
 fixes as (
     select causes.template_id, causes.cause, fix, sum(saving_usd) as saving_usd
     from internal.savings
-    join internal.calls using (call_no)
-    join causes on causes.template_id = calls.template_id and causes.cause = savings.cause
+    join causes using (template_id, cause)
     where counts_for_finding(started_at, first_at, is_affected, savings.cause)
     group by all
 ),
@@ -114,9 +114,9 @@ priced as (
 select
     template_id, cause, events, affected_requests, first_at, causes.last_at, lost_tokens, is_guessed, is_partial,
     requests, prompt_tokens, input_usd, unread_share, requests_since, achieved_usd, usage.last_at, savings,
-    example_call_no
+    coalesce(example_call_no, latest_call_no)
 from causes
 join usage using (template_id)
 join periods using (template_id, cause)
 join priced using (template_id, cause)
-join examples using (template_id, cause)
+left join examples using (template_id, cause)

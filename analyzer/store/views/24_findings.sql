@@ -6,12 +6,10 @@ with counted as (
         sum(saving_usd) as saving_usd,
         sum(lost_tokens) filter (is_affected)::bigint as lost_tokens,
         min(started_at) filter (is_affected) as first_at,
-        max(started_at) filter (is_affected) as last_at,
-        bool_and(is_inferred) as is_inferred
-    from internal.savings
-    join selected_calls using (call_no)
+        max(started_at) filter (is_affected) as last_at
+    from selected_savings as savings
     join internal.findings
-        on findings.template_id = selected_calls.template_id and findings.cause = savings.cause and fix_name = savings.fix
+        on findings.template_id = savings.template_id and findings.cause = savings.cause and fix_name = savings.fix
     where counts_for_finding(started_at, findings.first_at, is_affected, savings.cause)
     group by finding_id
     having requests > 0

@@ -1,0 +1,49 @@
+"""Keeps wide frames of calls small. Most columns are empty in any one log, or repeat a few names."""
+
+from collections.abc import Iterable, Mapping
+
+import polars as pl
+
+NAME_COLUMNS = frozenset(
+    {"provider", "model", "label", "template_id", "source_file", "format", "cause", "streak_kind", "dialect"}
+)
+
+
+def without_empty(frame: pl.DataFrame) -> pl.DataFrame:
+    return frame.select(column.name for column in frame if column.null_count() < len(frame))
+
+
+def with_empty(frame: pl.DataFrame, columns: Mapping[str, pl.DataType]) -> pl.DataFrame:
+    """With all of these columns. The missing ones are constants, which take no memory."""
+    return frame.with_columns(pl.lit(None, kind).alias(name) for name, kind in columns.items() if name not in frame)
+
+
+def stacked(frames: Iterable[pl.DataFrame], columns: Mapping[str, pl.DataType]) -> pl.DataFrame:
+    filled = [without_empty(frame) for frame in frames if len(frame)]
+    if not filled:
+        return pl.DataFrame(schema=dict(columns))
+    return with_empty(pl.concat(filled, how="diagonal_relaxed"), columns)
+
+
+def reordered(frame: pl.DataFrame, rows: pl.Series) -> pl.DataFrame:
+    filled = without_empty(frame)
+    return with_empty(filled[rows], frame.schema).select(frame.columns) if filled.width else frame.head(len(rows))
+
+
+def with_categories(frame: pl.DataFrame) -> pl.DataFrame:
+    return frame.cast(dict.fromkeys(NAME_COLUMNS.intersection(frame.columns), pl.Categorical))
+
+
+def distinct_keys(keys: pl.DataFrame) -> pl.DataFrame:
+    return reordered(keys, _key_hashes(keys).arg_unique())
+
+
+def looked_up(keys: pl.DataFrame, distinct: pl.DataFrame, values: pl.DataFrame) -> pl.DataFrame:
+    """For each row of `keys`, the row of `values` that stands where that key does in `distinct`."""
+    hashes, positions = _key_hashes(distinct), pl.int_range(len(distinct), dtype=pl.UInt32, eager=True)
+    return values[_key_hashes(keys).replace_strict(hashes, positions, return_dtype=pl.UInt32)]
+
+
+def _key_hashes(keys: pl.DataFrame) -> pl.Series:
+    filled = without_empty(keys)
+    return filled.hash_rows() if filled.width else pl.zeros(len(keys), pl.UInt64, eager=True)
