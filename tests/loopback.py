@@ -1,0 +1,34 @@
+"""An HTTP server on loopback whose answers a test writes."""
+
+import json
+import threading
+from contextlib import contextmanager, suppress
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+
+@contextmanager
+def serving(answer):
+    """`answer(path, body)` returns a status, headers and chunks. Yields the server's address."""
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            status, headers, chunks = answer(
+                self.path, json.loads(self.rfile.read(int(self.headers["content-length"])))
+            )
+            with suppress(ConnectionError):
+                self.send_response(status)
+                for header in headers.items():
+                    self.send_header(*header)
+                self.end_headers()
+                for chunk in chunks:
+                    self.wfile.write(chunk)
+
+        def log_message(self, *arguments):
+            pass
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        try:
+            yield f"http://127.0.0.1:{server.server_port}"
+        finally:
+            server.shutdown()
