@@ -11,6 +11,7 @@ import tarfile
 import tempfile
 import zipfile
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from functools import cache, lru_cache
 from pathlib import Path
 from typing import IO, Any, NamedTuple
@@ -22,9 +23,11 @@ from analyzer.errors import InputError
 _BUFFER_BYTES = 1 << 20
 _SEAM_BYTES = 1 << 16
 _REMOTE = ("s3://", "gs://")
+_LOGIN = re.compile(r"(?<=://)([^/@]*:[^@]*|[^/@]*)@")  # a secret key may hold a slash
+_ASKS = "\0"  # stands for a question mark in an object's key, where a location's options would begin
 _NOT_A_LOG = re.compile(
     r"(^|/)(\.[^/]*|__MACOSX/.*|\.git/.*|cachewhy\.toml|amazon-bedrock-logs-permission-check[^/]*)$"
-    r"|\.duckdb(\.\w+)?$|\.meta\.json$|(^|/)data/[^/]*_(in|out)put\.json(\.gz)?$"
+    r"|\.cachewhy-scratch/|\.duckdb(\.\w+)?$|\.meta\.json$|(^|/)data/[^/]*_(in|out)put\.json(\.gz)?$"
 )
 
 
@@ -73,7 +76,7 @@ def find_sources(paths: Iterable[str | Path], scratch: Path) -> list[Source]:
 
 def without_login(path: str) -> str:
     """A URL without the credentials and options that it may carry."""
-    return re.sub(r"(?<=://)[^/]*@|\?.*", "", path) if path.startswith(_REMOTE) else path
+    return re.sub(r"\?.*", "", _LOGIN.sub("", path)) if path.startswith(_REMOTE) else path
 
 
 def open_location(location: str) -> io.BufferedReader:
@@ -126,7 +129,8 @@ def _walk(root: Path) -> Iterator[Source]:
         folders.sort()
         for location in (f"{folder}{os.sep}{name}" for name in sorted(names)):
             if not is_beside_the_logs(location) and Path(location).is_file():
-                yield _file(location, was_named=False)
+                with suppress(FileNotFoundError):  # rotated away this instant
+                    yield _file(location, was_named=False)
 
 
 def _file(location: str, was_named: bool) -> Source:
@@ -144,28 +148,34 @@ def _piped(pipe: IO[bytes], scratch: Path) -> Source:
 
 
 def _remote(url: str) -> Iterator[Source]:
-    from pyarrow.fs import FileSelector, FileType
+    from pyarrow.fs import FileSelector
 
-    (scheme, _), query = url.split("://", 1), url[len(url.partition("?")[0]) :]
+    scheme, login, path, query = _parts(url)
     try:
-        filesystem, path = _filesystem(url)
+        filesystem, _ = _filesystem(url)
         named = filesystem.get_file_info(path)
         entries = [named] if named.is_file else filesystem.get_file_info(FileSelector(path, recursive=True))
     except (OSError, ValueError) as error:
-        raise InputError(f"Cannot list {scheme}:// logs: {error}. Check the path and your credentials.") from None
+        reason = re.sub(r"\w+://\S+", "the address", str(error)).rstrip(".")  # which may hold a secret key
+        advice = "Give an object or a prefix without wildcards, and check your credentials."
+        raise InputError(f"Cannot list {scheme}://{path}: {reason}. {advice}") from None
     for entry in sorted(entries, key=lambda entry: entry.path):
-        if entry.type == FileType.File and not is_beside_the_logs(entry.path):
-            name = f"{scheme}://{entry.path}"
-            login = url[len(scheme) + 3 :].partition("/")[0].rpartition("@")
-            location = f"{scheme}://{login[0]}{login[1]}{entry.path}{query}"
-            yield Source(name, location, entry.size, entry.mtime_ns or 0, entry is named)
+        if entry.is_file and (entry is named or not is_beside_the_logs(entry.path)):
+            location = f"{scheme}://{login}{entry.path.replace('?', _ASKS)}{query}"
+            yield Source(f"{scheme}://{entry.path}", location, entry.size, entry.mtime_ns or 0, entry is named)
+
+
+def _parts(url: str) -> tuple[str, str, str, str]:
+    """The scheme, the login with its @, the bucket and key, and the options with their question mark."""
+    login = match[0] if (match := _LOGIN.search(url)) else ""
+    scheme, _, rest = url.partition("://")
+    path, mark, options = rest.removeprefix(login).partition("?")
+    return scheme, login, path.rstrip("/").replace(_ASKS, "?"), mark + options
 
 
 def _filesystem(url: str) -> tuple[Any, str]:
-    address, mark, query = url.partition("?")
-    scheme, _, rest = address.partition("://")
-    bucket, _, key = rest.partition("/")
-    return _bucket(f"{scheme}://{bucket}{mark}{query}"), f"{bucket.rpartition('@')[2]}/{key}".rstrip("/")
+    scheme, login, path, query = _parts(url)
+    return _bucket(f"{scheme}://{login.replace('/', '%2F')}{path.partition('/')[0]}{query}"), path
 
 
 @cache

@@ -1,11 +1,13 @@
 """Opens the one database file, for brief reads and for a writer that must get past whoever else has it open."""
 
+import logging
 import os
 import shutil
+import sys
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, closing, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from pathlib import Path
 
 from analyzer import DEFAULT_DB
@@ -20,6 +22,7 @@ WRITER_WAIT_SECONDS = 2.0  # for brief readers to leave, before going round them
 # DuckDB 1.4 and later can read a file of this version.
 _WRITE = "type duckdb, storage_version 'v1.4.0'"
 _READ = "type duckdb, read_only"
+_OWNER_ONLY = 0o600
 # File locks belong to a process, and closing any of its connections would drop them all.
 _one_at_a_time = threading.RLock()
 
@@ -35,7 +38,7 @@ def reading(db: Location, selection: Selection = EVERYTHING) -> Iterator[Connect
     path = database_path(db)
     if not path.exists():
         raise StoreError(f"There is no database at {path}. Run `cachewhy analyze LOGS` first, or name one with --db.")
-    with _one_at_a_time, closing(_patiently(path, _READ, READER_WAIT_SECONDS)) as connection:
+    with _one_at_a_time, _read_only(path) as connection:
         schema.check_readable(connection)
         if selection != EVERYTHING:
             narrow(connection, selection)
@@ -45,16 +48,16 @@ def reading(db: Location, selection: Selection = EVERYTHING) -> Iterator[Connect
 class Writer:
     """The sole writer of a database. A new one takes its name only with its first commit."""
 
-    def __init__(self, path: Path) -> None:
-        self._final, self._draft = path, path.with_name(path.name + ".draft")
+    def __init__(self, path: Path, scratch: Path) -> None:
+        self.scratch = scratch  # a private folder, which the next run clears if this one is killed
         self.is_new = not path.exists() or path.stat().st_size == 0
+        self._final, self._draft = path, scratch / "draft.duckdb"
         self._path = self._draft if self.is_new else path
 
     def prepare(self) -> None:
         """Create the tables, or migrate them."""
-        self.discard_draft()
         if not self.is_new:
-            with _one_at_a_time, closing(_patiently(self._path, _READ, READER_WAIT_SECONDS)) as connection:
+            with _one_at_a_time, _read_only(self._path) as connection:
                 if schema.is_current(connection):
                     return
         with self._transaction() as connection:
@@ -68,86 +71,119 @@ class Writer:
         with self._transaction() as connection:
             yield connection
         if self._path == self._draft:
+            self._draft.chmod(_OWNER_ONLY)
             self._swap_in()
 
     @contextmanager
     def rewriting(self) -> Iterator[Connection]:
         """Commit to a copy and rebuild the file from that, so that nothing deleted is left in its free blocks."""
-        rebuilt = self._final.with_name(self._final.name + ".rebuilt")
-        try:
-            with self._on_a_copy() as connection:
+        rebuilt = self.scratch / "rebuilt.duckdb"
+        with _one_at_a_time, self._replacing():
+            with self._begun(Connection(self._draft, _WRITE)) as connection:
                 yield connection
-                connection.rows("commit")
-                _remove(rebuilt)
-                connection.rows(f"attach {literal(str(rebuilt))} as rebuilt ({_WRITE})")
-                rebuilt.chmod(self._final.stat().st_mode)
-                connection.rows("copy from database cachewhy to rebuilt; use rebuilt")
-                schema.upgrade(connection)
-                connection.rows("checkpoint rebuilt")
-            rebuilt.replace(self._draft)
+                connection.rows(f"commit; attach {literal(str(rebuilt))} as rebuilt ({_WRITE})")
+                connection.rows("copy from database cachewhy to rebuilt; use rebuilt; begin")
+                schema.upgrade(connection)  # a copy has no comments on its views' columns
             _wal(self._draft).unlink(missing_ok=True)
-            self._swap_in()
-        finally:
-            _remove(rebuilt)
-
-    def discard_draft(self) -> None:
-        _remove(self._draft)
+            rebuilt.replace(self._draft)
 
     @contextmanager
     def _transaction(self) -> Iterator[Connection]:
         with _one_at_a_time:
-            try:
-                connection = _patiently(self._path, _WRITE, WRITER_WAIT_SECONDS)
-            except Locked:
-                with self._on_a_copy() as connection:
+            held = None
+            with suppress(Locked):
+                held = _patiently(self._path, _WRITE, WRITER_WAIT_SECONDS)
+            if held:
+                with self._begun(held) as connection:
+                    # DuckDB would create its log, which holds prompt text, readable by everyone.
+                    _wal(self._path).touch(self._path.stat().st_mode & 0o777)
                     yield connection
-                    connection.rows("commit; checkpoint")
-                self._swap_in()
-                return
-            with closing(connection):
-                if self._path == self._draft:
-                    self._draft.chmod(0o600)
-                connection.rows("begin")
-                yield connection
-                connection.rows("commit; checkpoint")
+            else:
+                with self._replacing(), self._begun(Connection(self._draft, _WRITE)) as connection:
+                    yield connection
 
     @contextmanager
-    def _on_a_copy(self) -> Iterator[Connection]:
-        """Only while every holder is read-only: one that writes would leave a log that the new file cannot use."""
-        _patiently(self._final, _READ, READER_WAIT_SECONDS).close()
-        for original, copy in ((self._final, self._draft), (_wal(self._final), _wal(self._draft))):
-            if original.exists():
-                copy.touch(0o600)
-                shutil.copy(original, copy)
-        with closing(_patiently(self._final, _READ, 0)), closing(Connection(self._draft, _WRITE)) as connection:
-            connection.rows("begin")
-            yield connection
+    def _begun(self, connection: Connection) -> Iterator[Connection]:
+        with closing(connection):
+            connection.rows(f"set temp_directory = {literal(str(self.scratch / 'spill'))}; begin")
+            try:
+                yield connection
+                connection.rows("commit; checkpoint")
+            except StoreError as error:
+                if any(sign in str(error) for sign in ("No space left", "File too large", "quota exceeded")):
+                    raise _unwritable(self._final, "the disk is full") from None
+                raise
+
+    @contextmanager
+    def _replacing(self) -> Iterator[None]:
+        """Draft a copy, and swap it in. A read lock keeps out any other writer, whose work the swap would lose."""
+        while True:
+            _patiently(self._final, _READ, READER_WAIT_SECONDS).close()
+            before = _stamps(self._final)
+            _wal(self._draft).unlink(missing_ok=True)
+            shutil.copyfile(self._final, self._draft)  # not under the lock, which closing the file would drop
+            with suppress(FileNotFoundError):
+                shutil.copyfile(_wal(self._final), _wal(self._draft))
+            with _read_only(self._final) as guard:
+                if _stamps(self._final) != before:
+                    continue
+                yield
+                shutil.copymode(self._final, self._draft)
+                if sys.platform == "win32":
+                    guard.close()  # an open file cannot be replaced there
+                else:
+                    with suppress(PermissionError):  # so that a group that could read it still can
+                        os.chown(self._draft, self._final.stat().st_uid, self._final.stat().st_gid)
+                self._swap_in()
+                return
 
     def _swap_in(self) -> None:
         _wal(self._final).unlink(missing_ok=True)
         self._draft.replace(self._final)
         self._path = self._final
+        with suppress(OSError):  # not every system can flush a folder
+            folder = os.open(self._final.parent, os.O_RDONLY)
+            try:
+                os.fsync(folder)
+            finally:
+                os.close(folder)
 
 
 @contextmanager
 def writing(db: Location) -> Iterator[Writer]:
     """Runs take turns, because each builds on what the one before it stored."""
-    from filelock import FileLock
+    from filelock import FileLock, Timeout
 
     path = database_path(db).resolve()
     if path.is_dir():
         raise StoreError(f"{path} is a folder. Give --db the name of a file.")
+    scratch = path.with_name(f".{path.name}.cachewhy-scratch")
+    lock = FileLock(path.with_name(f".{path.name}.lock"), mode=_OWNER_ONLY)
     try:
-        with FileLock(path.with_name(path.name + ".lock"), mode=0o600):
-            writer = Writer(path)
-            try:
-                yield writer
-            finally:
-                writer.discard_draft()
+        try:
+            lock.acquire(timeout=WRITER_WAIT_SECONDS)
+        except Timeout:
+            logging.getLogger("cachewhy").warning("Waiting for another run on %s to end.", path)
+            lock.acquire()
+        try:
+            shutil.rmtree(scratch, ignore_errors=True)
+            scratch.mkdir(0o700)
+            yield Writer(path, scratch)
+        finally:
+            shutil.rmtree(scratch, ignore_errors=True)
+            lock.release()
     except OSError as error:
-        raise StoreError(
-            f"Cannot write {error.filename or path}: {error.strerror or error}. Nothing was changed."
-        ) from None
+        if error.filename and not Path(os.fsdecode(error.filename)).is_relative_to(path.parent):
+            raise
+        raise _unwritable(error.filename or path, error.strerror or error) from None
+
+
+def _unwritable(path: object, reason: object) -> StoreError:
+    return StoreError(f"Cannot write {path}: {reason}. What earlier runs stored is safe. Mend that, and run again.")
+
+
+def _read_only(path: Path) -> "closing[Connection]":
+    return closing(_patiently(path, _READ, READER_WAIT_SECONDS))
 
 
 def _patiently(path: Path, options: str, seconds: float) -> Connection:
@@ -166,6 +202,5 @@ def _wal(path: Path) -> Path:
     return path.with_name(path.name + ".wal")
 
 
-def _remove(path: Path) -> None:
-    path.unlink(missing_ok=True)
-    _wal(path).unlink(missing_ok=True)
+def _stamps(path: Path) -> list[tuple[int, int]]:
+    return [(file.stat().st_size, file.stat().st_mtime_ns) for file in (path, _wal(path)) if file.exists()]
