@@ -1,7 +1,7 @@
 """The commands that write the database."""
 
 import sys
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import typer
 
@@ -52,6 +52,10 @@ def analyze(
     webhook: Annotated[
         str | None, typer.Option(envvar="CACHEWHY_WEBHOOK", metavar="URL", help="Where to send alerts.")
     ] = None,
+    webhook_format: Annotated[Literal["slack", "json"] | None, typer.Option(help="Default: slack.")] = None,
+    webhook_text: Annotated[
+        bool | None, typer.Option("--webhook-text/--no-webhook-text", help="Whether alerts may hold prompt text.")
+    ] = None,
     cluster: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Read and parse on this Dask cluster.")] = None,
 ) -> None:
     """Read logs, analyse them and print the report. Safe to repeat.
@@ -78,7 +82,7 @@ def analyze(
         input_includes_cache=input_includes_cache,
         store_text=store_text,
         budget=budget,
-        alerts=overridden(loaded.alerts, webhook=webhook),
+        alerts=overridden(loaded.alerts, webhook=webhook, format=webhook_format, include_text=webhook_text),
     )
     with progress() as show_progress:
         outcome = run(paths, db, settings, cluster, show_progress)
@@ -120,6 +124,5 @@ def prune(
         raise typer.BadParameter("Say what to drop: --older-than, --source, or both.")
     pruned = pruning.prune(db, moment(older_than), source, text_only, load_config(config))
     rows = "" if text_only else f", {counted(pruned.usage_buckets, 'usage row')}"
-    print(
-        f"Dropped {'the text of ' * text_only}{counted(pruned.requests, 'request')}{rows} and {counted(pruned.text_blocks, 'text block')}."
-    )
+    requests = "the text of " * text_only + counted(pruned.requests, "request")
+    print(f"Dropped {requests}{rows} and {counted(pruned.text_blocks, 'text block')}.")

@@ -3,35 +3,49 @@
 import json
 import time
 from collections.abc import Iterator
-from typing import Any
+from html import escape
+from typing import Any, NamedTuple
 
 from analyzer.config import Alerts
 from analyzer.jobs.budgets import Check
 from analyzer.store.connection import Connection
 from analyzer.store.database import Writer
+from analyzer.words import counted, percent, printable, usd
 
-TIMEOUT_SECONDS, RETRY_PAUSES = 10, (1, 3)
-_MOST_LINES = 20
+TIMEOUT_SECONDS, RETRY_PAUSES = 10.0, (1.0, 3.0)
+RECOVERED_WITHIN, RECOVERED_REQUESTS = 0.05, 10
+_LONGEST_PAUSE_SECONDS, _MOST_LINES = 30, 20
+_FINDING_FIELDS = ("finding_id", "template_id", "cause", "status", "saving_usd_per_day", "achieved_saving_usd")
+_PLACE_FIELDS = ("path", "char_offset", "token_index")
 
-Alert = dict[str, Any]
+Row = dict[str, Any]
+
+
+class _State(NamedTuple):
+    """How one subject stands. `with_text` holds the fields that are added or differ when prompt text may be sent."""
+
+    subject: str
+    is_problem: bool
+    fields: Row
+    with_text: Row | None = None
 
 
 def queue_alerts(store: Connection, settings: Alerts, checks: list[Check], run_id: int) -> None:
     if not settings.webhook:
         return
-    told = dict(store.rows("select subject, arg_max(is_problem, run_id) from internal.alerts group by subject"))
-    for subject, is_problem, alert in (
-        *_findings(store, settings),
-        *_regressions(store, settings, told),
-        *_checks(checks),
-    ):
-        if is_problem != told.get(subject, False):
+    problems = store.rows(
+        "select subject, arg_max(payload, run_id) from internal.alerts group by all having arg_max(is_problem, run_id)"
+    )
+    told = {subject: json.loads(payload) for subject, payload in problems}
+    for state in (*_findings(store, told), *_regressions(store, told), *map(_checked, checks)):
+        if state.is_problem != (state.subject in told):
+            payload = {"id": f"{run_id} {state.subject}", "is_problem": state.is_problem} | state.fields
             store.rows(
                 "insert into internal.alerts values ($subject, $problem, $run, $payload, false)",
-                subject=subject,
-                problem=is_problem,
+                subject=state.subject,
+                problem=state.is_problem,
                 run=run_id,
-                payload=json.dumps(alert | {"is_problem": is_problem}),
+                payload=json.dumps(payload | {"with_text": state.with_text if settings.include_text else None}),
             )
 
 
@@ -43,119 +57,118 @@ def deliver_alerts(writer: Writer, settings: Alerts) -> list[str]:
         waiting = stored.rows("select payload from internal.alerts where not is_delivered order by run_id, rowid")
     if not (alerts := [json.loads(payload) for (payload,) in waiting]):
         return []
+    for alert in alerts:
+        if (with_text := alert.pop("with_text", None)) and settings.include_text:
+            alert |= with_text
     if failure := _post(settings.webhook, _slack_message(alerts) if settings.format == "slack" else {"alerts": alerts}):
-        return [f"The webhook did not take {len(alerts)} alerts ({failure}). The next run will send them."]
+        return [f"The webhook did not take {counted(len(alerts), 'alert')} ({failure}). The next run will try again."]
     with writer.committing() as store:
-        # The payload goes too, as it may hold prompt text that `prune` should not have to find.
-        store.rows("update internal.alerts set is_delivered = true, payload = null")
+        store.rows(
+            """update internal.alerts set is_delivered = true, payload = json_merge_patch(payload, '{"with_text":null}')
+            where not is_delivered"""
+        )
     return []
 
 
-def _name(template: dict[str, Any], settings: Alerts) -> str:
+def _about_template(subject: str, is_problem: bool, row: Row, news: str, fields: Row) -> _State:
     """A discovered template's name is a sentence of its prompt, so it leaves the machine only with prompt text."""
-    is_private = template["basis"] == "discovered" and not settings.include_text
-    service = f" ({template['service']})" if template["service"] else ""
-    return str(template["template_id"] if is_private else template["name"] or template["template_id"]) + service
+    name = row["name"] or row["template_id"]
+    public = row["template_id"] if row["basis"] == "discovered" else name
+    service = f" ({row['service']})" if row.get("service") not in (None, name) else ""
+    with_text = {"text": f"{name}{service}: {news}"}
+    if is_problem and row.get("now") is not None and row.get("was") is not None:
+        with_text = {"text": f"{with_text['text']} Was {row['was']!r}, now {row['now']!r}."}
+        with_text |= {"was": row["was"], "now": row["now"]}
+    return _State(subject, is_problem, fields | {"text": f"{public}{service}: {news}"}, with_text)
 
 
-def _findings(store: Connection, settings: Alerts) -> Iterator[tuple[str, bool, Alert]]:
+def _findings(store: Connection, told: dict[str, Row]) -> Iterator[_State]:
     findings = store.records(
         """select findings.*, name, basis, service, path, char_offset, token_index, was, now
         from findings join internal.templates using (template_id)
         left join internal.calls on request_id = example_request_id order by rank"""
     )
-    for finding in findings:
-        name, is_active = _name(finding, settings), finding["status"] != "resolved"
-        if is_active:
-            cost = (
-                ""
-                if finding["saving_usd_per_day"] is None
-                else f" costs about ${finding['saving_usd_per_day']:,.2f} a day"
-            )
-            text = f"{name}: {finding['cause']}{cost}. {finding['summary']} Fix: {finding['fix']}"
+    for row in findings:
+        if is_active := row["status"] != "resolved":
+            cost = "" if (daily := row["saving_usd_per_day"]) is None else f" costs about {usd(daily)} a day"
+            news = f"{row['cause']}{cost}. {row['summary']} Fix: {row['fix']}"
         else:
-            saved = (
-                ""
-                if finding["achieved_saving_usd"] is None
-                else f" It has saved ${finding['achieved_saving_usd']:,.2f}."
-            )
-            text = f"{name}: {finding['cause']} is resolved.{saved}"
-        fields = [
-            "finding_id",
-            "template_id",
-            "cause",
-            "status",
-            "saving_usd_per_day",
-            "path",
-            "char_offset",
-            "token_index",
-        ]
-        if settings.include_text and is_active and finding["now"]:
-            fields += ["was", "now"]
-            text += f" Was {finding['was']!r}, now {finding['now']!r}."
-        yield (
-            finding["finding_id"],
-            is_active,
-            {"kind": "finding", "text": text} | {key: finding[key] for key in fields},
-        )
-    present = {finding["finding_id"] for finding in findings}
-    for (gone,) in store.rows("select distinct subject from internal.alerts where starts_with(subject, 'f_')"):
-        if gone not in present:
-            yield gone, False, {"kind": "finding", "text": f"Finding {gone} no longer applies.", "finding_id": gone}
+            saved = "" if (achieved := row["achieved_saving_usd"]) is None else f" That has saved {usd(achieved)}."
+            news = f"{row['cause']} is resolved.{saved}"
+        fields = {"kind": "finding"} | {key: row[key] for key in (*_FINDING_FIELDS, *_PLACE_FIELDS)}
+        yield _about_template(row["finding_id"], is_active, row, news, fields)
+    present = {row["finding_id"] for row in findings}
+    for subject, alert in told.items():
+        if alert["kind"] == "finding" and subject not in present:
+            fields = {key: alert[key] for key in ("kind", "finding_id", "template_id", "cause")}
+            text = f"{alert['template_id']}: the stored calls no longer make {alert['cause']} a finding."
+            yield _State(subject, False, fields | {"text": text})
 
 
-def _regressions(store: Connection, settings: Alerts, told: dict[str, bool]) -> Iterator[tuple[str, bool, Alert]]:
-    """Only those that no finding explains."""
+def _regressions(store: Connection, told: dict[str, Row]) -> Iterator[_State]:
+    """Those that no finding explains. One ends when the ratio is back, not when the baseline has sunk to meet it."""
     fallen = store.records(
-        """select *, null as service from regressions join internal.templates using (template_id)
+        """select * from regressions join internal.templates using (template_id)
         where template_id not in (
             select template_id from internal.findings
             where status != 'resolved' or counted_until > (select newest_at from internal.state) - 86400
         )"""
     )
     for row in fallen:
-        text = f"{_name(row, settings)}: the hit ratio fell from {row['baseline_hit_ratio']:.0%} to {row['hit_ratio']:.0%}."
-        yield (
-            f"regression {row['template_id']}",
-            True,
-            {"kind": "regression", "text": text, "template_id": row["template_id"]},
-        )
-    for subject in told.keys() - {f"regression {row['template_id']}" for row in fallen}:
-        if subject.startswith("regression "):
-            template = subject.removeprefix("regression ")
-            text = f"{template}: the hit ratio is no longer below that of the week before."
-            yield subject, False, {"kind": "regression", "text": text, "template_id": template}
+        news = f"the hit ratio fell from {percent(row['baseline_hit_ratio'])} to {percent(row['hit_ratio'])}."
+        yield _regression(row, True, news)
+    for alert in told.values():
+        if alert["kind"] == "regression" and alert["template_id"] not in {row["template_id"] for row in fallen}:
+            for row in store.records(
+                """select template_id, name, basis, $baseline as baseline_hit_ratio,
+                hit_ratio(read_tokens, prompt_tokens) as hit_ratio
+                from internal.calls join internal.templates using (template_id)
+                where template_id = $id and started_at > (select newest_at from internal.state) - 86400
+                group by template_id, name, basis having count(read_tokens) >= $requests""",
+                id=alert["template_id"],
+                baseline=alert["baseline_hit_ratio"],
+                requests=RECOVERED_REQUESTS,
+            ):
+                if (row["hit_ratio"] or 0) >= row["baseline_hit_ratio"] - RECOVERED_WITHIN:
+                    yield _regression(row, False, f"the hit ratio is back at {percent(row['hit_ratio'])}.")
 
 
-def _checks(checks: list[Check]) -> Iterator[tuple[str, bool, Alert]]:
-    for check in checks:
-        kind = "silence" if check.subject.startswith("silence") else "budget"
-        yield check.subject, check.is_broken, {"kind": kind, "text": check.message}
+def _regression(row: Row, is_problem: bool, news: str) -> _State:
+    fields = {"kind": "regression"} | {key: row[key] for key in ("template_id", "hit_ratio", "baseline_hit_ratio")}
+    return _about_template(f"regression {row['template_id']}", is_problem, row, news, fields)
 
 
-def _slack_message(alerts: list[Alert]) -> Alert:
+def _checked(check: Check) -> _State:
+    kind = "silence" if check.subject.startswith("silence") else "budget"
+    return _State(check.subject, check.is_broken, {"kind": kind, "text": check.message})
+
+
+def _slack_message(alerts: list[Row]) -> Row:
     lines = [f"{'Alert' if alert['is_problem'] else 'All clear'}: {alert['text']}" for alert in alerts[:_MOST_LINES]]
     if len(alerts) > _MOST_LINES:
         lines.append(f"And {len(alerts) - _MOST_LINES} more. Run `cachewhy report` to see them.")
-    text = "\n".join(["cachewhy", *lines]).replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
+    text = escape("\n".join(["cachewhy", *map(printable, lines)]), quote=False)
     return {"text": text, "mrkdwn": False, "parse": "none", "unfurl_links": False, "unfurl_media": False}
 
 
-def _post(url: str, message: Alert) -> str | None:
+def _post(url: str, message: Row) -> str | None:
     """Why it failed, without the URL, which is a secret."""
     import httpx2
 
-    failure = None
-    for pause in (0, *RETRY_PAUSES):
-        time.sleep(pause)
+    for pause in (*RETRY_PAUSES, None):
+        asked = ""
         try:
             response = httpx2.post(url, json=message, timeout=TIMEOUT_SECONDS)
-        except (httpx2.HTTPError, httpx2.InvalidURL) as error:
+        except (httpx2.InvalidURL, httpx2.UnsupportedProtocol, UnicodeError):
+            return "its address is no http or https URL"
+        except httpx2.HTTPError as error:
             failure = type(error).__name__
-            continue
-        if response.is_success:
-            return None
-        failure = f"status {response.status_code}"
-        if response.status_code < 500 and response.status_code != 429:
-            break
+        else:
+            if response.is_success:
+                return None
+            failure, asked = f"status {response.status_code}", response.headers.get("retry-after", "")
+            if response.status_code < 500 and response.status_code not in (408, 429):
+                break
+        if pause is not None:
+            time.sleep(min(int(asked), _LONGEST_PAUSE_SECONDS) if asked.isdecimal() else pause)
     return failure

@@ -1,7 +1,9 @@
 """Checks the stored calls against the user's budgets, and notices sources that have gone quiet."""
 
+import logging
+import os
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from fnmatch import fnmatch
 from pathlib import Path
 from typing import NamedTuple
@@ -10,7 +12,7 @@ from analyzer.config import Budget
 from analyzer.ingest.sources import without_login
 from analyzer.store.connection import Connection
 from analyzer.times import duration
-from analyzer.words import spoken
+from analyzer.words import spoken, usd
 
 DEFAULT_SILENCE = "20h"  # a nightly run that finds nothing new is past it, and a rerun on the same day is not
 _NAMED_FILES = "the files given"
@@ -26,18 +28,13 @@ class Check(NamedTuple):
 def note_feeds(store: Connection, paths: Sequence[str | Path], logs_with_calls: list[str]) -> dict[str, float]:
     """When each folder, glob or bucket last brought anything. Files named one by one count as one feed."""
     now, last_new = time.time(), dict(store.rows("select * from internal.feeds"))
-    feeds = {}
-    for path in map(str, paths):
-        if "://" in path:
-            feed = without_login(path).rstrip("/")
-        else:
-            feed = _NAMED_FILES if path == "-" or Path(path).is_file() else str(Path(path).expanduser().resolve())
-        if feed in feeds:
-            continue
-        has_new = any(feed == _NAMED_FILES or log.startswith(feed) or fnmatch(log, feed) for log in logs_with_calls)
-        feeds[feed] = now if has_new else last_new.get(feed, now)
+    feeds: dict[str, float] = {}
+    for feed, place in map(_feed, map(str, paths)):
+        has_new = any(_holds(place, log) for log in logs_with_calls)
+        feeds[feed] = now if has_new else feeds.get(feed, last_new.get(feed, now))
+    for feed, at in feeds.items():
         store.rows("delete from internal.feeds where feed = $feed", feed=feed)
-        store.rows("insert into internal.feeds values ($feed, $at)", feed=feed, at=feeds[feed])
+        store.rows("insert into internal.feeds values ($feed, $at)", feed=feed, at=at)
     return feeds
 
 
@@ -48,28 +45,67 @@ def check_budgets(store: Connection, budget: Budget, feeds: dict[str, float]) ->
         is_quiet = quiet > duration(budget.max_silence or DEFAULT_SILENCE)
         message = f"No new logs in {feed} for {spoken(quiet)}." if is_quiet else f"New logs are arriving in {feed}."
         checks.append(Check(f"silence {feed}", is_quiet, message, is_budget=bool(budget.max_silence)))
+    return [*checks, *_limits(store, budget)]
+
+
+def _feed(given: str) -> tuple[str, str]:
+    """A path's feed, and what the names of its logs begin with or match."""
+    if "://" in given:
+        return (without_login(given).rstrip("/"),) * 2
+    path = Path(given).expanduser()
+    if given == "-" or path.is_fifo():
+        return _NAMED_FILES, "stdin-*"
+    place = os.fsencode(path.resolve()).decode(errors="replace")
+    return _NAMED_FILES if path.is_file() else place, place
+
+
+def _holds(place: str, log: str) -> bool:
+    is_within = f"{log}/".startswith((f"{place}/", place + os.sep, f"{place}!"))
+    pattern = place.replace(f"**{os.sep}", "*")
+    return is_within or fnmatch(log, pattern) or fnmatch(log, pattern + "[/\\!]*")
+
+
+def _limits(store: Connection, budget: Budget) -> Iterator[Check]:
     if (budget.min_hit_ratio, budget.max_waste_usd, budget.max_new_finding_usd) == (None, None, None):
-        return checks
+        return
     since, period = _period_start(store, budget), f"in the {spoken(duration(budget.period))} up to the newest call"
     hit_ratio, waste = _totals(store, since)
-    if budget.min_hit_ratio is not None and hit_ratio is not None:
-        message = f"The hit ratio is {hit_ratio:.1%} {period}; the budget is at least {budget.min_hit_ratio:.1%}."
-        checks.append(Check("min_hit_ratio", hit_ratio < budget.min_hit_ratio, message))
-    if budget.max_waste_usd is not None and waste is not None:
-        message = f"Wasted writes cost ${waste:,.2f} {period}; the budget is at most ${budget.max_waste_usd:,.2f}."
-        checks.append(Check("max_waste_usd", waste > budget.max_waste_usd, message))
-    if budget.max_new_finding_usd is not None:
-        worst = store.value(
-            """select coalesce(max(saving_usd_per_day), 0) from findings where status != 'resolved'
-            and (status = 'reopened' or coalesce(first_seen_at >= to_timestamp($since), status = 'new'))""",
-            since=since,
-        )
-        message = (
-            f"The largest finding that began {period} costs ${worst:,.2f} a day; "
-            f"the budget is at most ${budget.max_new_finding_usd:,.2f}."
-        )
-        checks.append(Check("max_new_finding_usd", worst > budget.max_new_finding_usd, message))
-    return checks
+    if (least := budget.min_hit_ratio) is not None:
+        if hit_ratio is None:
+            _unchecked("min_hit_ratio", f"no call {period} reports cache reads")
+        else:
+            message = f"The hit ratio is {hit_ratio:.1%} {period}; the budget is at least {least:.1%}."
+            yield Check("min_hit_ratio", hit_ratio < least, message)
+    if (most := budget.max_waste_usd) is not None:
+        if waste is None:
+            _unchecked("max_waste_usd", f"no single call {period} has a price and a write count")
+        else:
+            message = f"Wasted writes cost {usd(waste)} {period}; the budget is at most {usd(most)}."
+            yield Check("max_waste_usd", waste > most, message)
+    if (most := budget.max_new_finding_usd) is not None:
+        worst = _worst_new_finding(store, since)
+        message = f"The largest new finding {period} costs {usd(worst)} a day; the budget is at most {usd(most)}."
+        yield Check("max_new_finding_usd", worst > most, message)
+
+
+def _unchecked(budget: str, reason: str) -> None:
+    logging.getLogger("cachewhy").warning("The budget %s was not checked: %s.", budget, reason)
+
+
+def _worst_new_finding(store: Connection, since: float) -> float:
+    """One that began earlier counts if it has only now been found, unless this is the first run to find anything."""
+    worst = store.value(
+        """select max(coalesce(saving_usd_per_day, saving_usd)) from findings
+        where status != 'resolved' and coalesce(
+            epoch(first_seen_at) >= $since or (
+                epoch(last_seen_at) >= $since and status != 'ongoing'
+                and (select count(*) > 1 from internal.runs where new_requests > 0)
+            ),
+            status != 'ongoing'
+        )""",
+        since=since,
+    )
+    return float(worst or 0)
 
 
 def _period_start(store: Connection, budget: Budget) -> float:

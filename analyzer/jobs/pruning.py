@@ -1,20 +1,27 @@
 """Drops old calls or their text, or all that came from one source. The file is rebuilt, so it is really gone."""
 
+import re
+import time
 from pathlib import Path
 from typing import NamedTuple
 
-from analyzer.config import Config
+from analyzer.analysis.templates.naming import FREE_FORM
+from analyzer.config import Alerts, Budget, Config, overridden
 from analyzer.errors import ConfigError
+from analyzer.ingest.sources import without_login
 from analyzer.jobs.analyzing import run
 from analyzer.jobs.committing import settle_buckets, store_pages
 from analyzer.jobs.concluding import update_findings
 from analyzer.prompts.pages import narrowed
 from analyzer.store.connection import Connection, literal, query
 from analyzer.store.database import Location, reading, writing
-from analyzer.store.lookups import distinct_blocks
+from analyzer.store.lookups import distinct_blocks, stored_texts
 
 _CALL_TABLES = ("calls", "displaced")
 _PAGES_AT_A_TIME = 256
+# A call without a time is as old as the run that read its log.
+_READ_AT = """(select started_at from internal.runs join (select source_file as log, run_id from internal.logs)
+    using (run_id) where log = source_file)"""
 
 
 class Pruned(NamedTuple):
@@ -24,30 +31,38 @@ class Pruned(NamedTuple):
 
 
 def prune(db: Location, before: float | None, source: str | None, text_only: bool, config: Config) -> Pruned:
-    if before is None and source is None:
+    if before is None and not source:
         raise ConfigError("Say what to drop: --older-than AGE, --source PATH, or both.")
     with reading(db) as stored:
         of_source = _of_source(stored, source) if source else "true"
-    chosen = of_source if before is None else f"{of_source} and started_at < {before!r}::double"
+    calls = buckets = of_source
+    if before is not None:
+        calls += f" and coalesce(started_at, {_READ_AT}) < {before!r}::double"
+        buckets += f" and ended_at <= {before!r}::double"
     with writing(db) as writer:
         writer.prepare()
         with writer.rewriting() as store:
-            counts = _drop_text(store, chosen) if text_only else _drop_calls(store, chosen, before)
-            if before is None and not text_only:
-                _forget_logs(store, of_source)
-            elif source is None:
+            counts = _drop_text(store, calls), 0
+            if not text_only:
+                counts = _drop_calls(store, calls, buckets)
+                if before is None:
+                    _forget_logs(store, of_source)
+                _drop_orphans(store)
+            if before is not None and not source:
+                # Not beyond now, or a mistyped year would keep out the logs that are yet to be written.
                 bound = "text_pruned_before" if text_only else "pruned_before"
-                store.rows(f"update internal.state set {bound} = greatest({bound}, $at)", at=before)
-            store.rows(query("tidy"))
+                store.rows(f"update internal.state set {bound} = greatest({bound}, $at)", at=min(before, time.time()))
+            _drop_names(store)
             blocks = _drop_unused_blocks(store)
             update_findings(store, config, set())
-    if source and not text_only:
-        run([], db, config)
+    if before is None and not text_only:
+        run([], db, overridden(config, alerts=Alerts(), budget=Budget()))
     return Pruned(*counts, blocks)
 
 
 def _of_source(stored: Connection, source: str) -> str:
     """The condition for a log, an archive or a folder, named as in the `sources` view or by a path from here."""
+    source = without_login(source)
     names = {source.rstrip("/"), str(Path(source).expanduser().resolve())}
     tests = [f"source_file = {literal(name)}" for name in names]
     tests += [f"starts_with(source_file, {literal(name + mark)})" for name in names for mark in "/\\!"]
@@ -57,26 +72,29 @@ def _of_source(stored: Connection, source: str) -> str:
     return condition
 
 
-def _drop_text(store: Connection, chosen: str) -> tuple[int, int]:
+def _drop_text(store: Connection, chosen: str) -> int:
     changes = "has_text = false, was = null, now = null"
-    counts = [
+    counts: list[int] = [
         store.value(f"update internal.{table} set {changes} where has_text and {chosen}") for table in _CALL_TABLES
     ]
-    return counts[0], 0
+    store.rows(query("tidy"))
+    return counts[0]
 
 
-def _drop_calls(store: Connection, chosen: str, before: float | None) -> tuple[int, int]:
+def _drop_calls(store: Connection, calls: str, buckets: str) -> tuple[int, int]:
     # The count of a log's records falls with them, or they would show as duplicates.
     store.rows(
         f"""update internal.logs set records = records - dropped from (
-            select source_file as log, count(*) as dropped
-            from (select source_file, started_at from internal.calls union all select source_file, started_at from internal.buckets)
-            where {chosen} group by all
-        ) where source_file = log"""
+            select source_file as pruned_log, count(*) as dropped from (
+                select source_file from internal.calls where {calls}
+                union all select source_file from internal.buckets where {buckets}
+            ) group by all
+        ) where source_file = pruned_log"""
     )
-    counts = [store.value(f"delete from internal.{table} where {chosen}") for table in (*_CALL_TABLES, "buckets")]
+    counts = [store.value(f"delete from internal.{table} where {calls}") for table in _CALL_TABLES]
+    dropped_buckets = store.value(f"delete from internal.buckets where {buckets}")
     settle_buckets(store)
-    return counts[0], counts[-1]
+    return counts[0], dropped_buckets
 
 
 def _forget_logs(store: Connection, of_source: str) -> None:
@@ -84,14 +102,42 @@ def _forget_logs(store: Connection, of_source: str) -> None:
     store.rows(
         f"""delete from internal.logs where {of_source};
         delete from internal.rejects where {of_source};
-        delete from internal.bookmarks where name not in (select stored_in from internal.logs)
-            or name in (select stored_in from internal.logs join sources using (source_file) where sources.records > requests);
         create temp table restored as select * from internal.displaced anti join internal.calls using (request_id)
             qualify row_number() over (partition by request_id order by call_no desc) = 1;
         insert into internal.calls from restored;
         delete from internal.displaced where call_no in (select call_no from restored);
+        -- A log that held duplicates is read again, as its copies may now be the only ones.
+        delete from internal.bookmarks where name not in (select stored_in from internal.logs) or name in (
+            select stored_in from internal.logs join sources using (source_file) where sources.records > requests
+        );
         update internal.state set settings_hash = 'outdated', newest_at = (select max(started_at) from internal.calls)"""
     )
+
+
+def _drop_orphans(store: Connection) -> None:
+    store.rows(
+        """delete from internal.savings where call_no not in (select call_no from internal.calls);
+        delete from internal.versions where call_no not in (select call_no from internal.calls);
+        delete from internal.templates where template_id not in (
+            select template_id from internal.calls union select template_id from internal.displaced
+        );
+        delete from internal.template_aliases where template_id not in (select template_id from internal.templates)"""
+    )
+
+
+def _drop_names(store: Connection) -> None:
+    """A discovered template is named after a sentence, which stays only if a prompt that is kept still holds it."""
+    named = store.rows(
+        """select template_id, name, [arg_min(blocks, call_no), arg_max(blocks, call_no)]
+        from internal.templates left join (from internal.calls where has_text) using (template_id)
+        where basis = 'discovered' and name != $free_form group by template_id, name""",
+        free_form=FREE_FORM,
+    )
+    for template_id, name, prompts in named:
+        sentence, texts = re.sub(r"…?( \(\d+\))?$", "", name), stored_texts(store, prompts)
+        kept = (" ".join((texts(block) or b"").decode(errors="replace").split()) for block in distinct_blocks(prompts))
+        if not any(sentence in text for text in kept):
+            store.rows("update internal.templates set name = null where template_id = $id", id=template_id)
 
 
 def _drop_unused_blocks(store: Connection) -> int:
