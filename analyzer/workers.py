@@ -1,6 +1,7 @@
 """Runs tasks on other cores or on a Dask cluster, or in this process when the job is small."""
 
 import gc
+import importlib
 import os
 import threading
 import time
@@ -13,6 +14,12 @@ from typing import TypeVar
 from analyzer.errors import CachewhyError
 
 T = TypeVar("T")
+# One thread each, and glibc keeps freed memory for the next task instead of faulting it in again.
+_WORKER_SETTINGS = {
+    "POLARS_MAX_THREADS": "1",
+    "MALLOC_TRIM_THRESHOLD_": "134217728",
+    "MALLOC_MMAP_THRESHOLD_": "8388608",
+}
 
 
 class Workers:
@@ -59,11 +66,9 @@ def local_workers(is_worth_it: bool) -> Iterator[Workers]:
     import loky  # unlike multiprocessing, it needs no `if __name__ == "__main__"` in the caller's script
 
     count = loky.cpu_count()
-    pool = loky.ProcessPoolExecutor(
-        count, initializer=_follow, initargs=(os.getpid(),), env={"POLARS_MAX_THREADS": "1"}
-    )
+    pool = loky.ProcessPoolExecutor(count, initializer=_start, initargs=(os.getpid(),), env=_WORKER_SETTINGS)
     try:
-        pool.submit(_load)
+        pool.submit(int)  # starts the processes
         yield Workers(pool, count)
     finally:
         pool.shutdown(kill_workers=True)
@@ -83,12 +88,9 @@ def cluster_workers(address: str) -> Iterator[Workers]:
         yield Workers(client.get_executor(pure=False), max(1, sum(client.nthreads().values())))
 
 
-def _load() -> None:
-    import analyzer.ingest.tasks  # noqa: F401
-
-
-def _follow(parent: int) -> None:
-    """End this worker when its parent is killed."""
+def _start(parent: int) -> None:
+    """Get ready for the first task, and end this worker when its parent is killed."""
+    importlib.import_module("analyzer.ingest.tasks")
 
     def watch() -> None:
         while os.getppid() == parent:

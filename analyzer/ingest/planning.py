@@ -26,10 +26,6 @@ class Step:
     lines_before: int = 0  # for the first range of a resumed file
 
 
-def is_unread(source: Source, bookmark: Bookmark | None) -> bool:
-    return not bookmark or (bookmark.size, bookmark.modified_ns) != (source.size, source.modified_ns)
-
-
 def steps(sources: list[Source], bookmarks: dict[str, Bookmark], config: Config) -> Iterator[Step]:
     small: list[Source] = []
     small_bytes = 0

@@ -8,6 +8,7 @@ from analyzer.analysis.replay.turn import LEAST_LOSS_TOKENS, TURN_COLUMNS, Turn,
 from analyzer.analysis.whatif import PREDICTION_INPUTS, predict
 from analyzer.config import Config
 from analyzer.errors import ConfigError
+from analyzer.frames import with_categories
 from analyzer.providers.rules import Rulebook
 from analyzer.store.database import Location, reading
 from analyzer.store.lookups import template_named
@@ -41,7 +42,8 @@ def what_if(
             f"select {', '.join(_STORED)}, cost_usd from selected_calls join (select call_no, cost_usd from requests) using (call_no)"
         )
         names = stored.frame("select template_id, coalesce(name, template_id) as template from internal.templates")
-    calls = in_replay_order(calls, config)
+    names = with_categories(names)
+    calls = in_replay_order(with_categories(calls), config)
     with_bodies, counted = calls.filter(HAS_BODY), calls.filter(~HAS_BODY)
     turns = _restored_turns(with_bodies, config) if any(change.needs_replay for change in changes) else []
     logged, found = _logged(calls), []
@@ -59,7 +61,11 @@ def what_if(
     return (
         pl.concat(found)
         .join(names, on="template_id")
-        .with_columns(c("hit_ratio", "hit_ratio_after").fill_nan(None), cost_after_usd=c("cost_usd") - c("saving_usd"))
+        .with_columns(
+            c("hit_ratio", "hit_ratio_after").fill_nan(None),
+            c("template_id").cast(pl.String),
+            cost_after_usd=c("cost_usd") - c("saving_usd"),
+        )
         .select(
             *("template_id", "template", "change", "requests", "cost_usd", "cost_after_usd", "saving_usd"),
             *("hit_ratio", "hit_ratio_after", "logged_reads", "reproduced_reads", "first_at", "last_at"),
@@ -73,6 +79,8 @@ def _restored_turns(calls: pl.DataFrame, config: Config) -> list[Turn]:
     for name in _RESTORED:
         for turn, value in zip(turns, calls[name], strict=True):
             setattr(turn, name, value)
+    for turn in turns:
+        turn.place_read(turn.hit_blocks)
     return turns
 
 

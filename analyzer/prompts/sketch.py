@@ -9,7 +9,7 @@ from zlib import crc32
 _VOLATILE = b"0123456789abcdef"
 _SHORT_TEXT_BYTES = 160
 _RUN_ON_BYTES = 300
-_SENTENCE_ENDS = (b". ", b"? ", b"! ", "。".encode())
+_SENTENCE_ENDS = bytes.maketrans(b".?!", b"\n\n\n")
 _LONGEST_PHRASE = 0xFFFF
 
 
@@ -27,11 +27,13 @@ def phrases(worded: bytes) -> list[bytes]:
     """Sentences and lines, or words where the text is too short to have several sentences."""
     if len(worded) < _SHORT_TEXT_BYTES:
         return worded.split()
-    for end in _SENTENCE_ENDS:
-        worded = worded.replace(end, b"\n")
-    if len(worded) > _RUN_ON_BYTES * (worded.count(b"\n") + 1):
-        worded = worded.replace(b",", b"\n")
-    return [phrase for phrase in worded.split(b"\n") if phrase]
+    worded = worded.translate(_SENTENCE_ENDS)
+    if not worded.isascii():
+        worded = worded.replace("。".encode(), b"\n")
+    found = worded.split(b"\n")
+    if len(worded) > _RUN_ON_BYTES * len(found):
+        found = worded.replace(b",", b"\n").split(b"\n")
+    return list(filter(None, map(bytes.strip, found)))
 
 
 def sketch(worded: bytes) -> bytes:

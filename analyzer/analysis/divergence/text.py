@@ -9,6 +9,7 @@ from analyzer.prompts.sketch import phrases
 CONTEXT_CHARACTERS = 44
 _WINDOW_BYTES = 4 * CONTEXT_CHARACTERS
 _SMALL_CHANGE_BYTES = 200
+_LONGEST_VALUE = 36
 
 _MONTH = r"(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)[a-z]*\.?"
 _VALUES = {
@@ -55,7 +56,7 @@ def shared_bytes(was: bytes, now: bytes) -> int:
     old, new = was[start : len(was) - end], now[start : len(now) - end]
     if min(len(old), len(new)) <= _SMALL_CHANGE_BYTES:
         return start + end
-    return start + end + sum(len(phrase) + 1 for phrase in set(phrases(old)).intersection(phrases(new)))
+    return start + end + sum(len(phrase) + 2 for phrase in set(phrases(old)).intersection(phrases(new)))
 
 
 def first_change(was: bytes, now: bytes) -> TextChange:
@@ -82,7 +83,8 @@ def change_kind(was: str, now: str, at: int) -> str:
 def _kind(was: str, now: str, at: int) -> str:
     for kind, pattern in _VALUES.items():
         old, new = (
-            next((m for m in pattern.finditer(text) if m.start() <= at <= m.end()), None) for text in (was, now)
+            next((m for m in pattern.finditer(text, max(0, at - _LONGEST_VALUE)) if m.start() <= at <= m.end()), None)
+            for text in (was, now)
         )
         if not (old and new) or at == old.end() == new.end():
             continue

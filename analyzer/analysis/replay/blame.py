@@ -47,7 +47,7 @@ def blame_entry(turn: Turn, match: Match, readable: Match | None) -> None:
 def blame_no_caching(turn: Turn, earlier: References) -> None:
     """Nothing was read or written, at a provider that caches only at breakpoints."""
     minimum = turn.rules.minimum_tokens
-    is_too_short = turn.marks and turn.tokens_at(turn.last_mark) < 2 * minimum  # published minimums have been too low
+    is_too_short = turn.marks and turn.cacheable < 2 * minimum  # published minimums have been too low
     if is_too_short and at.markers(turn.layout):
         turn.cause = "below_minimum"
     reference, continues = earlier.by_messages(turn, 0) or (earlier.closest(turn), False)
@@ -80,7 +80,7 @@ def blame_changes(turn: Turn, earlier: References, longest: Match | None, texts:
     """Compare the part that no identical entry covers with the request that it should have followed."""
     covered = longest.end if longest else 0
     covered_tokens = max(turn.read, longest.entry.tokens if longest else 0)
-    if covered >= turn.last_mark or turn.tokens_at(turn.last_mark) - covered_tokens < LEAST_LOSS_TOKENS:
+    if covered >= turn.last_mark or turn.cacheable - covered_tokens < LEAST_LOSS_TOKENS:
         return
     found = earlier.by_messages(turn, covered)
     if not found and longest and turn.head_blocks < covered == longest.entry.holder.last_mark:
@@ -146,7 +146,7 @@ def _is_worth_keeping(turn: Turn, block: int, continues: bool, tokens: int) -> b
     """A little fixed wording around a new document or question is no broken prefix."""
     if continues or block < turn.head_blocks:
         return tokens >= LEAST_LOSS_TOKENS
-    paid = turn.tokens_at(turn.last_mark) - turn.read
+    paid = turn.cacheable - turn.read
     return tokens >= max(LEAST_LOSS_TOKENS, min(_BOILERPLATE_TOKENS, _BOILERPLATE_SHARE * paid))
 
 

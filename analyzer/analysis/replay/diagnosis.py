@@ -28,10 +28,7 @@ def replay(turns: list[Turn], texts: Texts) -> None:
             turn.predicted_read_tokens = readable.entry.tokens // turn.rules.step_tokens * turn.rules.step_tokens
         if turn.rules.style != "automatic" and not turn.read and not turn.write and (turn.write == 0 or not turn.marks):
             blame_no_caching(turn, earlier)
-        elif (
-            not (turn.flags & MULTI_PASS and turn.read)
-            and turn.tokens_at(turn.last_mark) - turn.read >= LEAST_LOSS_TOKENS
-        ):
+        elif not (turn.flags & MULTI_PASS and turn.read) and turn.cacheable - turn.read >= LEAST_LOSS_TOKENS:
             for match in (longest, readable) if longest is not readable else (longest,):
                 if match and (match is not read or turn.rules.style == "automatic"):
                     blame_entry(turn, match, readable)
@@ -74,15 +71,15 @@ def _place_read(turn: Turn, read: Match | None) -> None:
     if not turn.read or turn.rules.style == "automatic":
         return
     if read and _misfit(turn, read) < (LEAST_LOSS_TOKENS if read.entry.is_exact else ESTIMATE_ERROR * turn.read):
-        turn.hit_blocks = turn.last_mark if turn.write == 0 else read.end
+        turn.place_read(turn.last_mark if turn.write == 0 else read.end)
         return
     turn.is_read_unexplained = not (turn.flags & MULTI_PASS or (read and read.entry.holder.flags & MULTI_PASS))
     if turn.write == 0:
-        turn.hit_blocks = turn.last_mark
+        turn.place_read(turn.last_mark)
         return
     ends = range(read.end + 1 if read else 1, turn.last_mark)
     likely = [end for end in ends if end in turn.marks and abs(turn.tokens_at(end) - turn.read) < 0.2 * turn.read]
-    turn.hit_blocks = min(likely or ends, key=lambda end: abs(turn.tokens_at(end) - turn.read), default=0)
+    turn.place_read(min(likely or ends, key=lambda end: abs(turn.tokens_at(end) - turn.read), default=0))
 
 
 def _store(turn: Turn, cache: Cache, read: Match | None) -> None:

@@ -99,6 +99,10 @@ class Turn(msgspec.Struct, eq=False, gc=False):
     marks: dict[int, int] = {}  # lifetime code by end, in order
     last_mark: int = 0
     contexts: tuple[int, int, int] = (0, 0, 0)
+    has_exact_counts: bool = False  # whether read + write is the length of the prefix at the last marker
+    pins: list[tuple[int, int]] = []  # bytes and tokens, where the logged counts fix both
+    cacheable: int = 0  # the tokens up to the last marker
+    cached: int = 0  # the tokens that this request left in the cache
     # The verdict
     cause: str = "hit"
     reference: "Turn | None" = None
@@ -126,18 +130,22 @@ class Turn(msgspec.Struct, eq=False, gc=False):
         rules = self.rules
         tiers = (rules.prompt_settings, rules.system_settings, rules.message_settings)
         self.contexts = _contexts(self.provider, self.model, self.scope, self.settings, tiers)
+        self.has_exact_counts = self.write is not None and rules.style != "automatic" and not self.flags & MULTI_PASS
+        self.cached = self.read + (self.write or 0) if self.has_exact_counts else 0
+        self.place_read(0)
+        if not self.has_exact_counts and not self.flags & MULTI_PASS:
+            self.cached = self.cacheable
 
-    @property
-    def has_exact_counts(self) -> bool:
-        """Whether read + write is the length of the prefix at the last marker."""
-        return self.write is not None and self.rules.style != "automatic" and not self.flags & MULTI_PASS
-
-    @property
-    def cached(self) -> int:
-        """The tokens that this request left in the cache."""
-        if self.has_exact_counts:
-            return self.read + (self.write or 0)
-        return 0 if self.flags & MULTI_PASS else self.tokens_at(self.last_mark)
+    def place_read(self, blocks: int) -> None:
+        """Pin the logged read to the end of a block, and with it the token positions around it."""
+        self.hit_blocks, sizes = blocks, self.bytes_to
+        pins = [(sizes[-1], self.prompt)]
+        if self.has_exact_counts and self.cached and self.last_mark:
+            pins = [(sizes[self.last_mark], self.cached), *pins]
+            if self.read and 0 < blocks < self.last_mark:
+                pins = [(sizes[blocks], self.read), *pins]
+        self.pins = pins
+        self.cacheable = self.tokens_at(self.last_mark)
 
     def context(self, end: int) -> int:
         """What must be equal, besides the text, for the prefix to be the same cache entry."""
@@ -148,18 +156,12 @@ class Turn(msgspec.Struct, eq=False, gc=False):
 
     def tokens_at(self, end: int, more_bytes: int = 0) -> int:
         """An estimate, in proportion to bytes between the positions that the logged counts pin."""
-        position, sizes = self.bytes_to[end] + more_bytes, self.bytes_to
-        low, low_tokens, high, high_tokens = 0, 0, sizes[-1], self.prompt
-        if self.has_exact_counts:
-            for pin, tokens in (
-                (sizes[self.hit_blocks], self.read),
-                (sizes[self.last_mark], self.read + (self.write or 0)),
-            ):
-                if pin and tokens and pin <= position:
-                    low, low_tokens = pin, tokens
-                elif pin and tokens and pin < high:
-                    high, high_tokens = pin, tokens
-        return low_tokens + (high_tokens - low_tokens) * (position - low) // max(1, high - low)
+        position, low, low_tokens = self.bytes_to[end] + more_bytes, 0, 0
+        for high, high_tokens in self.pins:
+            if position <= high:
+                return low_tokens + (high_tokens - low_tokens) * (position - low) // (high - low or 1)
+            low, low_tokens = high, high_tokens
+        return low_tokens
 
     def _marks(self) -> dict[int, int]:
         count, style = len(self.ids), self.rules.style

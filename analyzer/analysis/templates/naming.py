@@ -24,7 +24,7 @@ def name_for(template: Cluster, sketches: list[Sketch], templates_with: Counter[
     fixed = template.phrase_set.intersection(*(block_ids(sketch.phrases) for sketch in sketches))
     best, best_rank = None, None
     for sentence in sentences:
-        phrase = fingerprint(wording(sentence.encode()))
+        phrase = fingerprint(wording(sentence.encode()).strip(b" .?!\t\r"))
         is_fixed = (phrase in fixed or not template.has_instructions) and not _VALUE.search(sentence)
         rank = (not is_fixed, len(sentence) < _LEAST_LENGTH, max(1, templates_with[phrase]))
         if best_rank is None or rank < best_rank:

@@ -14,7 +14,7 @@ insert into internal.state (format_version, next_call_no) values (0, 1);
 
 create table internal.calls (
     call_no bigint,
-    request_id varchar using compression zstd,
+    request_id varchar,
     template_id varchar,
     started_at double,
     duration_ms double,
@@ -66,7 +66,7 @@ create table internal.calls (
     other_usd double,
     -- The verdict
     cause varchar,
-    reference_request_id varchar using compression zstd,
+    reference_request_id varchar,
     lost_tokens bigint,
     idle_seconds double,
     predicted_read_tokens bigint,
