@@ -1,9 +1,8 @@
 """One run: read what is new, judge it, and commit it all or not at all."""
 
-import tempfile
 import time
 from collections.abc import Sequence
-from contextlib import ExitStack, nullcontext
+from contextlib import nullcontext
 from pathlib import Path
 
 import msgspec
@@ -31,9 +30,8 @@ def run(
 ) -> Outcome:
     started_at = time.time()
     settings_hash = xxh3_64_hexdigest(msgspec.json.encode([config.prices, config.aliases, config.rules]))
-    with tempfile.TemporaryDirectory(prefix="cachewhy-") as scratch, ExitStack() as stack:
-        sources = find_sources(paths, Path(scratch))
-        writer = stack.enter_context(writing(db))
+    with writing(db) as writer:
+        sources = find_sources(paths, writer.scratch)
         bookmarks, stored_hash = ({}, None) if writer.is_new else _already_read(writer)
         unread = [source for source in sources if _has_changed(source, bookmarks.get(source.name))]
         outcome = Outcome(files_read=len(unread), files_skipped=len(sources) - len(unread))
@@ -45,7 +43,7 @@ def run(
 
                 update = Update(unread, has_new_settings, config, writer, outcome, progress)
                 with cluster_workers(cluster) if cluster else nullcontext(workers) as readers:
-                    update.read(bookmarks, Path(scratch), readers)
+                    update.read(bookmarks, readers)
                 update.analyse(workers)
         with writer.committing() as store:
             logs_with_calls = update.store(store) if update else []

@@ -45,7 +45,7 @@ def update_findings(store: Connection, config: Config, busy_templates: set[str])
                 "first_at": candidate.first_at,
                 "counted_until": candidate.template_last_at if now in ACTIVE else candidate.last_at,
                 "is_inferred": call["is_inferred"],
-                "achieved_usd": None if now in ACTIVE else candidate.achieved_usd,
+                "achieved_usd": None if now in ACTIVE else candidate.achieved_usd and max(0.0, candidate.achieved_usd),
                 "example_call_no": candidate.example_call_no,
                 "summary": advice.summary,
                 "fix": advice.fix,

@@ -2,7 +2,6 @@
 
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from pathlib import Path
 
 from analyzer.config import Config
 from analyzer.errors import ConfigError, InputError
@@ -33,10 +32,10 @@ class Update:
     outcome: Outcome
     progress: Progress
 
-    def read(self, bookmarks: dict[str, Bookmark], scratch: Path, workers: Workers) -> None:
+    def read(self, bookmarks: dict[str, Bookmark], workers: Workers) -> None:
         if unknown := self.config.fields.keys() - FIELDS.keys():
             raise ConfigError(f"There is no field called {min(unknown)!r}. Choose from: {', '.join(FIELDS)}.")
-        self._spool, self._done = Spool(scratch / "pages"), 0
+        self._spool, self._done = Spool(self.writer.scratch / "pages"), 0
         self._total = sum(source.size for source in self.sources)
         with ThreadPoolExecutor(1) as meanwhile:
             preparing = meanwhile.submit(self._prepare)

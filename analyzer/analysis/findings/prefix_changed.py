@@ -5,6 +5,8 @@ from analyzer.analysis.findings.cause import Advice, Cause, Evidence, Row
 from analyzer.analysis.whatif import IS_RARE_VARIANT
 from analyzer.words import place
 
+# Healthy agents often read a little less than the turn before cached, so from counts only a large fall is evidence.
+_IS_CLEAR = ~pl.col("is_inferred") | (pl.col("lost_tokens") >= 1024)
 WHAT = {
     "timestamp": "a timestamp",
     "identifier": "an identifier",
@@ -75,6 +77,9 @@ def advise(evidence: Evidence) -> Advice:
 def _move(evidence: Evidence) -> tuple[str, str, str]:
     call = evidence.call
     value, where = _changing_line(call), call["path"].removesuffix(".text")
+    if where.startswith("tool"):
+        fix = "Keep the tool definitions the same on every request, and put the changing part into the newest message."
+        return fix, f"{where}: fixed text with {value}", f"{where}: fixed text only\nnewest message: {value}"
     if evidence.rules.style == "automatic":
         fix = "Move the changing part to the end of the prompt, after all the fixed text."
         return (
@@ -95,7 +100,8 @@ def _changing_line(call: Row) -> str:
     if not call["now"] or call["caret"] is None:
         return "the changing value"
     before, after = call["now"][: call["caret"]], call["now"][call["caret"] :]
-    return '"' + before.rpartition("\n")[2] + after.partition("\n")[0] + '"'
+    line = (before.rpartition("\n")[2] + after.partition("\n")[0]).strip()
+    return f'"{line}"' if line else "the changing text"
 
 
 CAUSE = Cause(
@@ -113,5 +119,5 @@ CAUSE = Cause(
     advise=advise,
     fixes=(STABLE_PREFIX, STABLE_AND_LONG),
     worth_pricing={STABLE_AND_LONG: (pl.col("idle_seconds") > pl.col("short")) & ~pl.col("is_inferred")},
-    shows_in=(pl.col("cause") == "prefix_changed") | IS_RARE_VARIANT,
+    shows_in=((pl.col("cause") == "prefix_changed") & _IS_CLEAR) | IS_RARE_VARIANT,
 )

@@ -23,9 +23,10 @@ DIAGNOSED = {
     ),
 }
 _BEST_EFFORT_SHARE = 0.25  # automatic caches routinely trail the shared prefix by a few steps
+_SERVER_TOOL_SHARE = 0.1  # a server tool's passes add to the counts, and not every response says so
 _SIBLING_SHARE = 0.9
 _UNCERTAIN_MINIMUM = 1.25
-_SAME_MOMENT_SECONDS = 1
+_SAME_MOMENT_SECONDS, _HOUR = 1, 3600
 _BOILERPLATE_TOKENS, _BOILERPLATE_SHARE = 512, 0.25
 
 
@@ -48,10 +49,12 @@ def blame_no_caching(turn: Turn, earlier: References) -> None:
     """Nothing was read or written, at a provider that caches only at breakpoints."""
     minimum = turn.rules.minimum_tokens
     is_too_short = turn.marks and turn.cacheable < 2 * minimum  # published minimums have been too low
-    if is_too_short and at.markers(turn.layout):
+    if turn.marks and not at.markers(turn.layout):
+        return  # only the provider's own breakpoint: nothing was asked for, and nothing is missing
+    if is_too_short:
         turn.cause = "below_minimum"
     reference, continues = earlier.by_messages(turn, 0) or (earlier.closest(turn), False)
-    if not reference:
+    if not reference or _is_out_of_reach(turn, reference):
         return
     block = common_prefix(turn.blocks, reference.blocks, at.WIDTH)
     if turn.cause == "below_minimum":
@@ -98,7 +101,10 @@ def blame_changes(turn: Turn, earlier: References, longest: Match | None, texts:
     shared = min(shared, reference.cached)
     if shared - covered_tokens < LEAST_LOSS_TOKENS or shared < turn.rules.minimum_tokens:
         return
-    if turn.rules.style == "automatic":
+    if _is_out_of_reach(turn, reference if continues else earlier.latest(turn)):
+        if continues:
+            _blame_identical(turn, reference, "ttl_expired", shared, block)
+    elif turn.rules.style == "automatic":
         _blame_automatic(turn, reference, block, continues, shared, texts)
     elif block < turn.last_mark:
         _blame_breakpoints(turn, reference, block, continues, shared, texts)
@@ -142,6 +148,11 @@ def _blame_breakpoints(turn: Turn, reference: Turn, block: int, continues: bool,
     _blame_change(turn, "prefix_changed", reference, block, continues, divergence, shared, 0)
 
 
+def _is_out_of_reach(turn: Turn, reference: Turn) -> bool:
+    """No lifetime would have kept its entry, so what differs from it is beside the point."""
+    return turn.at - reference.at > max(_HOUR, turn.lifetime(at.LONG_LIVED))
+
+
 def _is_worth_keeping(turn: Turn, block: int, continues: bool, tokens: int) -> bool:
     """A little fixed wording around a new document or question is no broken prefix."""
     if continues or block < turn.head_blocks:
@@ -183,12 +194,11 @@ def _blame_change(
 
 def _blame_identical(turn: Turn, holder: Turn, obstacle: str | None, tokens: int, end: int) -> None:
     lost = _in_steps(turn, tokens) - turn.read
-    is_best_effort = turn.rules.style == "automatic"
-    least = (
-        max(2 * LEAST_LOSS_TOKENS, _BEST_EFFORT_SHARE * tokens)
-        if is_best_effort and not obstacle
-        else LEAST_LOSS_TOKENS
-    )
+    least: float = LEAST_LOSS_TOKENS
+    if not obstacle and turn.rules.style == "automatic":
+        least = max(2 * least, _BEST_EFFORT_SHARE * tokens)
+    elif not obstacle:
+        least = max(least, _SERVER_TOOL_SHARE * tokens)
     if lost < least or 2 * lost <= (turn.lost_tokens or 0):
         return
     if turn.rules.cold_calls > 1 and not holder.read and end < len(holder.ids) and not obstacle:
@@ -197,6 +207,8 @@ def _blame_identical(turn: Turn, holder: Turn, obstacle: str | None, tokens: int
     turn.lost_tokens, turn.idle_seconds, turn.shared_blocks = lost, turn.at - holder.at, end
     turn.is_in_head = turn.cause in ("model_changed", "scope_changed", "parameter_changed") and end <= turn.head_blocks
     turn.detail = _difference(turn, holder)
+    if turn.cause == "model_changed":  # one prompt sent to several models, or a fallback to another provider
+        turn.is_expected |= turn.blocks == holder.blocks or turn.provider != holder.provider
 
 
 def _unforeseen(turn: Turn, holder: Turn) -> str:

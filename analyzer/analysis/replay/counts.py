@@ -133,7 +133,7 @@ def _causes(rows: pl.DataFrame) -> pl.DataFrame:
     )
     is_twin = (c("reference") == c("twin")) & (c("write") > 0)
     diagnosed = c("diagnostic").replace_strict(DIAGNOSED, default=None, return_dtype=pl.Categorical)
-    has_read_before = _of("read", "before") > 0
+    has_read_before = (_of("read", "before") > 0) & c("lane").is_null()
     never_cached = (c("reach") == 0) & (c("prompt_tokens") >= c("minimum")) & c("before").is_not_null()
     causes: list[tuple[pl.Expr, pl.Expr | str]] = [
         (c("read").is_null() | never_cached, "unknown"),

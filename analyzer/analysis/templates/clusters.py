@@ -116,6 +116,10 @@ def _is_brief(one: Cluster, family_lifespan: float) -> bool:
     return one.conversations <= 2 or one.lifespan < BRIEF_SHARE * family_lifespan
 
 
+def _is_free_form(one: Cluster) -> bool:
+    return not one.has_instructions and (one.conversations <= 1 or one.size < SLOT_BYTES)
+
+
 def _into_slots(clusters: list[Cluster], slotted: list[Cluster]) -> list[Cluster]:
     """Give the templates known to have a large slot their new fillings."""
     by_phrase = defaultdict(list)
@@ -169,7 +173,7 @@ def _sharing_a_template(siblings: list[Cluster], fixed: Cluster, is_last_chance:
     lifespan = max(ends) - min(starts, default=0)
     brief = [one for one in siblings if _is_brief(one, lifespan)]
     if not fixed.phrases:
-        return [one for one in brief if not one.has_instructions] if is_last_chance else []
+        return [one for one in brief if _is_free_form(one)] if is_last_chance else []
     variants = [one for one in siblings if fixed.size >= VARIANT_SHARE * one.size]
     if len(variants) >= MANY_SIBLINGS:
         return list(dict.fromkeys(variants + brief))

@@ -26,7 +26,7 @@ def name_for(template: Cluster, sketches: list[Sketch], templates_with: Counter[
     for sentence in sentences:
         phrase = fingerprint(wording(sentence.encode()).strip(b" .?!\t\r"))
         is_fixed = (phrase in fixed or not template.has_instructions) and not _VALUE.search(sentence)
-        rank = (not is_fixed, len(sentence) < _LEAST_LENGTH, max(1, templates_with[phrase]))
+        rank = (not is_fixed, len(sentence) < _LEAST_LENGTH or ": " in sentence, max(1, templates_with[phrase]))
         if best_rank is None or rank < best_rank:
             best, best_rank = sentence, rank
         if rank == (False, False, 1):

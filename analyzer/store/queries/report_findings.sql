@@ -1,8 +1,10 @@
--- One row per finding, with the place in its example request and its template's longest streak.
+-- One row per finding, with the place in its example request and the longest streak while it lasted.
 with longest as (
-    select template_id, max_by({'kind': kind, 'requests': requests, 'started_at': started_at}, requests) as streak
+    select finding_id, max_by({'kind': kind, 'requests': requests, 'started_at': started_at}, requests) as streak
     from streaks
-    group by template_id
+    join internal.findings using (template_id)
+    where coalesce(epoch(ended_at) >= first_at and epoch(started_at) <= counted_until, true)
+    group by finding_id
 )
 
 select
@@ -17,5 +19,5 @@ select
     streak
 from findings
 left join internal.calls on request_id = example_request_id and calls.cause = findings.cause
-left join longest on longest.template_id = findings.template_id
+left join longest on longest.finding_id = findings.finding_id
 order by rank
