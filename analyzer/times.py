@@ -12,6 +12,7 @@ _SPREADSHEET_DAYS = range(36_526, 73_051)  # the years 2000 to 2099
 _SPREADSHEET_1970 = 25_569
 _WRITTEN = re.compile(r"(\d{1,4})([/.-])(\d{1,2})\2(\d{1,4})(?:[ T,]+(\d{1,2}):(\d\d)(?::([\d.]+))? ?([AaPp][Mm])?)?")
 _NAMED_MONTH = ("%d %b %Y", "%d-%b-%Y", "%b %d, %Y", "%B %d, %Y", "%d %B %Y", "%d-%b-%y")
+_WRAPPED = ("$date", "$numberLong", "seconds", "_seconds", "value")  # MongoDB, Protobuf, Firestore, PowerShell
 _UNITS = {"m": 60, "h": 3600, "d": 86_400, "w": 604_800}
 
 
@@ -31,8 +32,8 @@ def seconds(value: object) -> float | None:
             count /= 1000
     elif value is None:
         return None
-    elif isinstance(value, dict) and "$date" in value:
-        return seconds(value["$date"])
+    elif isinstance(value, dict) and (key := next(filter(value.__contains__, _WRAPPED), None)):
+        return seconds(value[key])
     else:
         raise ValueError("its time is neither text nor a number")
     if count > _LATEST:
@@ -63,10 +64,14 @@ def moment(value: str | datetime | None) -> float | None:
 
 
 def _from_loose_text(text: str) -> float | None:
-    if text.lower() in ("", "null", "none", "n/a"):
+    if text.lower() in ("", "null", "none", "n/a", "nan", "nat"):
         return None
-    if re.fullmatch(r"\d+(\.\d+)?", text):
-        return seconds(float(text))
+    if compact := re.fullmatch(r"(20\d\d)(\d\d)(\d\d)(?:T?(\d{6}(?:\.\d+)?(?:Z|[+-]\d{4})?))?", text):
+        return seconds(f"{compact[1]}-{compact[2]}-{compact[3]}T{compact[4] or '00'}")
+    if count := re.fullmatch(r"(\d+(?:[.,]\d+)?)|/Date\((\d+)[\d+-]*\)/", text):
+        return seconds(float((count[1] or count[2]).replace(",", ".")))
+    if re.fullmatch(r"\d{1,3}([,. ]\d{3}){3,6}", text):
+        return seconds(int(re.sub(r"\D", "", text)))
     iso = re.sub(r" ?(UTC|GMT|z)$| (?=[+-]\d\d)", "", text)
     if re.match(r"\d{4}-\d\d-\d\d", iso) and _is_iso(iso):
         return seconds(iso)

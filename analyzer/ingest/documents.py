@@ -1,100 +1,170 @@
 """Finds the records in a JSON document: an array, an API page, or several values one after another.
 
-The document is walked value by value, so that memory stays bounded and a torn end loses only itself.
+The document is walked value by value, so that memory stays bounded and a damaged record loses only itself.
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
+from contextlib import suppress
 from mmap import mmap
 
 import msgspec
 
 from analyzer.errors import InputError
+from analyzer.ingest.limits import JSON_DEPTH, RECORD_BYTES, UNUSABLE_LINES_IN_A_ROW, too_long
 
-_ALWAYS_LISTS = frozenset(("observations", "resourceSpans", "batches", "logEvents", "log"))
-_LISTS = _ALWAYS_LISTS | frozenset(
-    "data entries events records results items rows runs spans logs calls requests responses post patch".split()
-)
-_RECORD_KEYS = frozenset("id usage request response timestamp start_time starting_at dotted_order traceID".split())
+MORE_PAGES = "An export says has_more: true. Unless its later pages were read too, the totals fall short."
+
+_ALWAYS_LISTS = re.compile("observations|resourceSpans|batches|logEvents")
+_LISTS = re.compile("data|entries|events|records|results|items|rows|runs|spans|logs|calls|requests|post|patch")
+_ENVELOPES = ("log", "trace", "result", "data")
+_RECORD_KEY = re.compile("id|usage|request|response|timestamp|start_time|starting_at|dotted_order|traceID")
+_OF_A_CALL = re.compile("(?i)token|usage|model|time|message|span|choices|candidates|content|request|response")
+_DEEPEST_WRAPPER = 6
 _GAP = re.compile(rb"[\s,:]*")
+_OBJECTS = re.compile(rb"\[\s*[{\]]")
 _NEXT_VALUE = re.compile(r"trailing characters \(byte (\d+)\)")
+_LINE_OPENS_OBJECT = re.compile(rb"\n\{")
+_STRUCTURE = re.compile(rb'"(?:[^"\\\n]++|\\.)*+"?|\n\{|[][{}]')
 _skip = msgspec.json.Decoder(msgspec.Raw).decode
+_fields = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 
 Data = bytes | mmap
-MORE_PAGES = "An export ends with has_more: true. Fetch its later pages too, or the totals fall short."
+_Spans = Generator[tuple[int, int], None, int]  # where records start and end; returns where the walk stopped
 
 
-class Torn(Exception):
+class _Torn(Exception):
     """No whole JSON value starts at this position."""
 
 
-def wraps_records(keys: set[str]) -> bool:
-    return bool(keys & _ALWAYS_LISTS or (keys & _LISTS and not keys & _RECORD_KEYS))
+def first_byte(data: msgspec.Raw | memoryview, at: int = 0) -> bytes:
+    return bytes(memoryview(data)[at : at + 1])
+
+
+def opens_a_document(line: bytes) -> bool:
+    """Whether a first line, or the start of a long one, wraps records or holds several of them."""
+    if not line.startswith(b"{"):
+        return False
+    walk = _Walk(line, set())
+    end = walk.valid_end(0)
+    return b"{" in line[end or len(line) :] or bool(_holders(walk.fields(0, end)))
 
 
 def records_in(data: Data, notes: set[str]) -> Iterator[tuple[int, bytes]]:
-    """Each record with the line on which it starts."""
-    line, counted = 1, 0
-    try:
-        for start, end in _values(data, 0, notes, is_top=True):
-            line, counted = line + data[counted:start].count(b"\n"), start
-            yield line, data[start:end]
-    except Torn as torn:
-        line += data[counted : torn.args[0]].count(b"\n")
-        raise InputError(f"the JSON is cut off or malformed in the value that starts on line {line}") from None
-
-
-def _values(data: Data, at: int, notes: set[str], is_top: bool = False) -> Iterator[tuple[int, int]]:
-    """The records among the values from here to the closing bracket, or to the end of the data at the top."""
-    while (first := data[(at := _after_gap(data, at)) : at + 1]) != (b"" if is_top else b"]"):
-        if first == b"[" and is_top:
-            yield from _values(data, at + 1, notes)
-        elif first == b"{" and (lists := _wrapped_lists(data, at, notes)) is not None:
-            for start in lists:
-                yield from _values(data, start + 1, notes)
+    """Each record with the line on which it starts. Raises for the first damage once the rest has been given."""
+    walk, line, counted, problem = _Walk(data, notes), 1, 0, ""
+    for start, end in walk.top():
+        line += sum(data[at : min(start, at + (1 << 24))].count(b"\n") for at in range(counted, start, 1 << 24))
+        counted = start
+        if end == start:
+            problem = problem or (
+                f"the JSON that starts on line {line} is cut off, malformed or nested too deeply; export it again"
+            )
+        elif end - start > RECORD_BYTES:
+            problem = problem or too_long(line)
         else:
-            end = _end(data, at)
-            yield at, end
-            at = end
-            continue
-        at = _end(data, at)
+            yield line, data[start:end]
+    if problem:
+        raise InputError(problem)
 
 
-def _wrapped_lists(data: Data, at: int, notes: set[str]) -> list[int] | None:
-    """Where the lists of records in this object start, or None if the object is a record itself."""
-    starts: dict[str, int] = {}
-    try:
-        at += 1
-        while data[(at := _after_gap(data, at)) : at + 1] == b'"':
-            end = _end(data, at)
-            key, at = msgspec.json.decode(data[at:end]), _after_gap(data, end)
-            starts[key] = at
-            if key in _RECORD_KEYS and key != "id":
+def _holders(fields: dict[str, msgspec.Raw], depth: int = 0) -> list[str]:
+    """The keys under which an object holds records. There are none if it is a record itself."""
+    lists = [key for key, value in fields.items() if _OBJECTS.match(value)]
+    if always := list(filter(_ALWAYS_LISTS.fullmatch, lists)):
+        return always
+    if any(map(_RECORD_KEY.fullmatch, fields.keys() - {"usage"}.intersection(lists))):
+        return []
+    if known := list(filter(_LISTS.fullmatch, lists)):
+        return known
+    if lists and not any(map(_OF_A_CALL.search, fields.keys() - {"usage", "responses"}.intersection(lists))):
+        return lists
+    inner = [key for key in _ENVELOPES if key in fields and first_byte(fields[key]) == b"{" and not depth]
+    return [key for key in inner if _holders(_Walk(memoryview(fields[key]), set()).fields(0), 1)]
+
+
+class _Walk:
+    def __init__(self, data: Data | memoryview, notes: set[str]) -> None:
+        self._view, self._notes = memoryview(data), notes
+
+    def top(self) -> Iterator[tuple[int, int]]:
+        """An empty span marks damage. The walk goes on at the next line that opens an object."""
+        at = damages = 0
+        while (at := self._after_gap(at)) < len(self._view) and damages < UNUSABLE_LINES_IN_A_ROW:
+            try:
+                at = yield from self._value(at, 0)
+            except _Torn as torn:
+                yield torn.args[0], torn.args[0]
+                resumed = _LINE_OPENS_OBJECT.search(self._view, torn.args[0])
+                at = resumed.start() if resumed else len(self._view)
+                damages += 1
+
+    def fields(self, at: int, end: int | None = None) -> dict[str, msgspec.Raw]:
+        """An object's values by key. Those of a damaged object go up to the damage."""
+        with suppress(ValueError, RecursionError):
+            return _fields(self._view[at:end])
+        found = {}
+        with suppress(_Torn):
+            at = self._after_gap(at + 1)
+            while True:
+                key, at = self._key(at)
+                found[key] = msgspec.Raw(self._view[at:])
+                at = self._after_gap(self._end(at))
+        return found
+
+    def _value(self, at: int, depth: int) -> _Spans:
+        first, may_wrap = first_byte(self._view, at), depth < _DEEPEST_WRAPPER
+        if first == b"[" and may_wrap:
+            at += 1
+            while first_byte(self._view, at := self._after_gap(at)) != b"]":
+                at = yield from self._value(at, depth + 1)
+            return at + 1
+        end = self.valid_end(at)
+        if first == b"{" and may_wrap and (holders := _holders(fields := self.fields(at, end))):
+            if "has_more" in fields:
+                (self._notes.add if first_byte(fields["has_more"]) == b"t" else self._notes.discard)(MORE_PAGES)
+            return (yield from self._wrapper(at + 1, holders, depth))
+        end = end or self._balanced_end(at)
+        yield at, end
+        return end
+
+    def _wrapper(self, at: int, holders: list[str], depth: int) -> _Spans:
+        while first_byte(self._view, at := self._after_gap(at)) != b"}":
+            key, at = self._key(at)
+            at = (yield from self._value(at, depth + 1)) if key in holders else self._end(at)
+        return at + 1
+
+    def _key(self, at: int) -> tuple[str, int]:
+        if first_byte(self._view, at) != b'"':
+            raise _Torn(at)
+        end = self._end(at)
+        return bytes(self._view[at:end]).rstrip()[1:-1].decode(errors="replace"), self._after_gap(end)
+
+    def _after_gap(self, at: int) -> int:
+        gap = _GAP.match(self._view, at)
+        assert gap
+        return gap.end()
+
+    def _end(self, at: int) -> int:
+        return self.valid_end(at) or self._balanced_end(at)
+
+    def valid_end(self, at: int) -> int | None:
+        # msgspec has no call that reads one value of many, but it says where the one ended.
+        try:
+            _skip(self._view[at:])
+        except (msgspec.DecodeError, RecursionError) as error:
+            next_value = _NEXT_VALUE.search(str(error))
+            return at + int(next_value[1]) - 1 if next_value else None
+        return len(self._view)
+
+    def _balanced_end(self, at: int) -> int:
+        """The end of a value that is whole but not valid JSON, such as one that holds NaN."""
+        depth = 0
+        for token in _STRUCTURE.finditer(self._view, at, at + RECORD_BYTES):
+            first = self._view[token.start()]
+            depth += (first in b"{[") - (first in b"]}")
+            if depth == 0 and first in b"]}":
+                return token.end()
+            if not 0 < depth <= JSON_DEPTH or first in b"\n":
                 break
-            at = _end(data, at)
-    except (Torn, ValueError):
-        pass
-    if not wraps_records(set(starts)):
-        return None
-    if "has_more" in starts:
-        (notes.add if data[starts["has_more"] : starts["has_more"] + 1] == b"t" else notes.discard)(MORE_PAGES)
-    if "log" in starts and data[starts["log"] : starts["log"] + 1] == b"{":
-        return _wrapped_lists(data, starts["log"], notes)
-    return [start for key, start in starts.items() if key in _LISTS and data[start : start + 1] == b"["] or None
-
-
-def _after_gap(data: Data, at: int) -> int:
-    gap = _GAP.match(data, at)
-    assert gap
-    return gap.end()
-
-
-def _end(data: Data, at: int) -> int:
-    # msgspec has no call that reads one value of many, but it says where the one ended.
-    try:
-        _skip(memoryview(data)[at:])
-    except (msgspec.DecodeError, RecursionError) as error:
-        if next_value := _NEXT_VALUE.search(str(error)):
-            return at + int(next_value[1]) - 1
-        raise Torn(at) from None
-    return len(data)
+        raise _Torn(at)

@@ -5,19 +5,16 @@ import re
 import sys
 import tempfile
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import chain
 from mmap import ACCESS_READ, mmap
 
-import msgspec
-
 from analyzer.config import Config
 from analyzer.errors import InputError
 from analyzer.ingest.containers import DAMAGE, HEAD_BYTES, Member, Stream, described, members, seekable
-from analyzer.ingest.documents import records_in, wraps_records
+from analyzer.ingest.documents import opens_a_document, records_in
 from analyzer.ingest.formats import EXPECTED, Format, recognise
-from analyzer.ingest.limits import RECORD_BYTES, UNUSABLE_LINES_IN_A_ROW
+from analyzer.ingest.limits import RECORD_BYTES, UNUSABLE_LINES_IN_A_ROW, too_long
 from analyzer.ingest.sources import Source
 from analyzer.ingest.tables import Record, csv_records, find_header, parquet_records
 
@@ -25,7 +22,6 @@ _BRACE = ord("{")
 _SNIFFED_RECORDS, _SNIFFED_BYTES = 2000, 64 << 20
 _OPENS_AN_ARRAY = re.compile(rb"\s*\[\s*[{\[\]]")
 _OPENS_A_PRETTY_OBJECT = re.compile(rb"\s*\{\s*\n|\s*\{[^\n]*[,\[{]\s*\n\s+\S")
-_keys = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 
 
 @dataclass
@@ -58,10 +54,9 @@ def logs_in(source: Source, config: Config) -> Iterator[Log]:
 
 @dataclass
 class Lines:
-    """The lines of a stream as records, up to `size` bytes. `first` is a line already taken from it."""
+    """The lines of a stream as records, up to `size` bytes."""
 
     stream: Stream
-    first: bytes = b""
     size: int = sys.maxsize
     # Known once all are read. A last line without its newline may still be growing, and is left out.
     whole_lines: int = 0
@@ -69,13 +64,15 @@ class Lines:
 
     def __iter__(self) -> Iterator[Record]:
         readline, left = self.stream.readline, self.size
-        number = blanks = 0
-        line, last = self.first or readline(min(left, RECORD_BYTES + 1)), b"\n"
+        number = blanks = overlong = 0
+        line, last = readline(min(left, RECORD_BYTES + 1)), b"\n"
         while line:
             number, left, last = number + 1, left - len(line), line
             if len(line) > RECORD_BYTES:
-                raise InputError(f"a line is longer than the limit of {RECORD_BYTES >> 20} MB for one record")
-            if line[0] == _BRACE:
+                overlong = overlong or number
+                while left and not last.endswith(b"\n") and (last := readline(min(left, HEAD_BYTES))):
+                    left -= len(last)
+            elif line[0] == _BRACE:
                 yield number, line
             elif not line.isspace():
                 yield number, line[max(0, line.find(b"{", 0, 200)) :]  # after a logger's prefix, such as a time
@@ -84,6 +81,8 @@ class Lines:
             line = readline(left if left <= RECORD_BYTES else RECORD_BYTES + 1)
         unfinished = 0 if last.endswith(b"\n") else len(last)
         self.whole_lines, self.whole_bytes = number - bool(unfinished), self.size - left - unfinished
+        if overlong:
+            raise InputError(too_long(overlong))
 
 
 def _identify(log: Log, member: Member, stream: Stream, config: Config) -> None:
@@ -94,13 +93,13 @@ def _identify(log: Log, member: Member, stream: Stream, config: Config) -> None:
     if head.startswith(b"PAR1"):
         records = parquet_records(seekable(stream))
     elif _OPENS_AN_ARRAY.match(head) or _OPENS_A_PRETTY_OBJECT.match(head):
-        records = _document(stream, b"", log.notes)
+        records = _document(stream, log.notes)
     elif not head.lstrip().startswith(b"{") and (header := find_header(head, lambda rows: recognise(rows, config))):
         records = csv_records(stream, *header)
-    elif _is_a_page(first := stream.readline(RECORD_BYTES + 1)):
-        records = _document(stream, first, log.notes)
+    elif opens_a_document(head.lstrip().partition(b"\n")[0]):
+        records = _document(stream, log.notes)
     else:
-        records, log.has_line_ranges = iter(Lines(stream, first)), member.is_as_stored
+        records, log.has_line_ranges = iter(Lines(stream)), member.is_as_stored
     seen: list[Record] = []
     size = 0
     for record in records:
@@ -113,29 +112,21 @@ def _identify(log: Log, member: Member, stream: Stream, config: Config) -> None:
     log.problem = "" if log.format else f"it holds no model calls in a known format. {EXPECTED}"
 
 
-def _is_a_page(line: bytes) -> bool:
-    if not line.startswith(b"{"):
-        return False
-    with suppress(ValueError, RecursionError):
-        keys = _keys(line)
-        lists = {key for key, value in keys.items() if memoryview(value)[:1] == b"[" or key == "log"}
-        return wraps_records(set(keys)) and wraps_records(lists)
-    return not line.endswith(b"\n")  # one long or torn line
-
-
-def _document(stream: Stream, first: bytes, notes: set[str]) -> Iterator[Record]:
+def _document(stream: Stream, notes: set[str]) -> Iterator[Record]:
     if isinstance(stream.raw, io.FileIO):
         yield from records_in(mmap(stream.fileno(), 0, access=ACCESS_READ), notes)
         return
     with tempfile.TemporaryFile() as copy:
         damage = None
         try:
-            copy.write(first)
             while data := stream.read1():
                 copy.write(data)
-        except DAMAGE as error:
+        except (InputError, *DAMAGE) as error:
             damage = error
         copy.flush()
-        yield from records_in(mmap(copy.fileno(), 0, access=ACCESS_READ), notes)
+        try:
+            yield from records_in(mmap(copy.fileno(), 0, access=ACCESS_READ), notes)
+        except InputError as torn:
+            damage = damage or torn
         if damage:
             raise damage

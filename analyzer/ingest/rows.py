@@ -1,5 +1,6 @@
 """A record whose keys are matched whatever their case and punctuation, and whose values may have been through a CSV."""
 
+import json
 import math
 import re
 from collections.abc import Mapping
@@ -11,7 +12,7 @@ import msgspec
 from analyzer.ingest.apis.usage import MOST_TOKENS
 from analyzer.times import seconds
 
-_BLANK = (None, "", "null", "NULL", "None", "--", "-", "n/a", "N/A", "NA", "NaN", "nan", "\\N")
+_BLANK = frozenset(("", "null", "NULL", "None", "--", "-", "n/a", "N/A", "NA", "NaN", "nan", "\\N"))
 _GROUPED = re.compile(r"[1-9]\d{0,2}([,. '\u00a0\u202f\u2019])\d{3}(\1\d{3})*([.,]0{1,2})?")
 _decode_object = msgspec.json.Decoder(dict[str, Any]).decode
 
@@ -19,6 +20,15 @@ _decode_object = msgspec.json.Decoder(dict[str, Any]).decode
 @lru_cache(4096)
 def folded(key: str) -> str:
     return re.sub(r"[\W_]", "", key.lower())
+
+
+def mended(record: bytes) -> bytes | None:
+    """Valid JSON for what other programs write as JSON: NaN, half an emoji, or bytes that are not UTF-8."""
+    try:
+        value = json.loads(record.decode(errors="replace"), parse_constant=lambda name: None, strict=False)
+        return json.dumps(value, ensure_ascii=False).encode(errors="replace")
+    except (ValueError, RecursionError):
+        return None
 
 
 def parsed(value: Any) -> Any:
@@ -49,6 +59,16 @@ def dig(value: Any, *path: str | int) -> Any:
     return parsed(value)
 
 
+def _plain_number(text: str) -> str:
+    """Without the currency signs, grouping and decimal comma that a spreadsheet adds."""
+    if text.replace(".", "", 1).isdecimal():
+        return text
+    text = re.sub(r"^\((.*)\)$", r"-\1", re.sub(r"[\s$'\u2019]|USD", "", text)).replace("\u2212", "-")
+    if re.fullmatch(r"-?[1-9]\d{0,2}(,\d{3})+(\.\d*)?", text):
+        return text.replace(",", "")
+    return text.replace(".", "").replace(",", ".") if "," in text else text
+
+
 class Row:
     """Each getter takes the names that a field goes by, and gives the first that has a value."""
 
@@ -65,7 +85,7 @@ class Row:
     def get(self, *names: str) -> Any:
         for name in names:
             value = self.fields.get(folded(name))
-            if (value.strip() if isinstance(value, str) else value) not in _BLANK:
+            if value is not None and not (isinstance(value, str) and len(value) < 9 and value.strip() in _BLANK):
                 return value
         return None
 
@@ -88,9 +108,7 @@ class Row:
     def number(self, *names: str) -> float | None:
         value = self.get(*names)
         if isinstance(value, str):
-            value = re.sub(r"^\((.*)\)$", r"-\1", re.sub(r"[\s$']|USD", "", value)).replace("\u2212", "-")
-            value = re.sub(r"^(-?[1-9]\d{0,2}),(?=\d{3}([,.]|$))", r"\1", value)
-            value = value.replace(",", "") if "." in value else value.replace(",", ".")
+            value = _plain_number(value)
         try:
             number = None if value is None else float(value)
         except (TypeError, ValueError):
@@ -101,13 +119,13 @@ class Row:
 
     def count(self, *names: str) -> int | None:
         value = self.get(*names)
-        if value is None:
-            return None
+        if value is None or (type(value) is int and 0 <= value <= MOST_TOKENS):
+            return value
         if isinstance(value, str) and not value.isdecimal() and (grouped := _GROUPED.fullmatch(value.strip())):
             if re.fullmatch(r"\d+\.000", grouped[0]):
                 raise ValueError(f"{names[0]} is {grouped[0]}, which may or may not be thousands; save plain digits")
             value = re.sub(r"\D", "", grouped[0].removesuffix(grouped[3] or ""))
         number = int(value) if isinstance(value, str) and value.isdecimal() else self.number(*names)
-        if number is None or not 0 <= number <= MOST_TOKENS or number != int(number):
+        if number is None or value is True or not 0 <= number <= MOST_TOKENS or number != int(number):
             raise ValueError(f"{names[0]} is not a whole number of zero or more")
         return int(number)

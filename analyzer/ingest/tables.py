@@ -2,9 +2,10 @@
 
 import csv
 import io
+import re
 from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
-from typing import IO
+from typing import IO, Any
 
 import msgspec
 
@@ -13,17 +14,22 @@ from analyzer.ingest.limits import RECORD_BYTES
 
 _DELIMITERS = ",;\t|"
 _TITLE_LINES = 30
+_TOTAL = re.compile(r"\s*((grand|sub) ?)?(totals?|sum)\s*:?\s*", re.IGNORECASE)
 _encode = msgspec.json.Encoder(enc_hook=str, decimal_format="number").encode
 
 Record = tuple[int, bytes]
 
 
-def find_header(head: bytes, recognises: Callable[[list[Record]], object]) -> tuple[int, str] | None:
+def find_header(head: bytes, recognises: Callable[[Iterable[Record]], object]) -> tuple[int, str] | None:
     """How many lines stand above the header, and the delimiter, such that the rows are recognised."""
     lines = io.StringIO(head.decode(errors="replace"), newline="").readlines()
     for above, line in enumerate(lines[:_TITLE_LINES]):
         delimiter = max(_DELIMITERS, key=line.count)
-        if delimiter in line and recognises(list(islice(_rows(lines, above, delimiter), 20))):
+        if delimiter not in line:
+            continue
+        # The head may end inside a long first row, so the header is also tried alone.
+        names = _encode(dict.fromkeys(next(csv.reader([line[:65_536]], delimiter=delimiter)), ""))
+        if recognises([(above, names)]) or recognises(islice(_rows(lines, above, delimiter), 20)):
             return above, delimiter
     return None
 
@@ -36,11 +42,19 @@ def parquet_records(file: IO[bytes]) -> Iterator[Record]:
     import pyarrow.parquet
 
     try:
-        batches = pyarrow.parquet.ParquetFile(file).iter_batches(1024)
+        batches = map(_with_times_as_text, pyarrow.parquet.ParquetFile(file).iter_batches(256))
         rows = (row for batch in batches for row in batch.to_pylist(maps_as_pydicts="lossy"))
         yield from enumerate(map(_encode, rows), 1)
-    except pyarrow.ArrowException as error:
-        raise InputError(f"the Parquet file is damaged ({error})") from None
+    except (pyarrow.ArrowException, ValueError, TypeError, OverflowError) as error:
+        raise InputError(f"the Parquet file cannot be read ({error}); export it again") from None
+
+
+def _with_times_as_text(batch: Any) -> Any:
+    """Python's own times cannot hold nanoseconds."""
+    import pyarrow
+
+    fields = [f.with_type(pyarrow.string()) if pyarrow.types.is_timestamp(f.type) else f for f in batch.schema]
+    return batch.cast(pyarrow.schema(fields))
 
 
 def _rows(lines: Iterable[str], above: int, delimiter: str) -> Iterator[Record]:
@@ -48,10 +62,11 @@ def _rows(lines: Iterable[str], above: int, delimiter: str) -> Iterator[Record]:
     reader = csv.reader(islice(lines, above, None), delimiter=delimiter, skipinitialspace=delimiter != "\t")
     try:
         header = next(reader)
-        named = max(number for number, name in enumerate(header, 1) if name or number == 1)
+        named = max((number for number, name in enumerate(header, 1) if name), default=1)
         line = above + reader.line_num + 1
         for cells in reader:
-            if any(cell.strip() for cell in cells) and cells != header:
+            first = next((cell for cell in cells if cell and not cell.isspace()), None)
+            if first and cells != header and not _TOTAL.fullmatch(first):
                 fits = named <= len(cells) and not any(cells[len(header) :])
                 # A row of the wrong width stays a list, which every format rejects.
                 yield line, _encode(dict(zip(header, cells, strict=False)) if fits else cells)

@@ -1,5 +1,6 @@
 """A provider's response, whole or streamed, reduced to the fields that matter here."""
 
+import base64
 import re
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -12,7 +13,7 @@ from analyzer.times import seconds
 
 _EVENT_DATA = re.compile(r"^data: ?(.*)", re.MULTILINE)
 _USAGE_KEYS = ("usage", "usageMetadata", "usage_metadata", "amazon-bedrock-invocationMetrics")
-_WRAPPERS = ("message", "response", "metadata", "x_groq", "data", "interaction", "chunk")
+_WRAPPERS = ("message", "response", "x_groq", "data", "interaction", "chunk")
 
 
 class Response(msgspec.Struct, gc=False):
@@ -70,6 +71,7 @@ def call_of(response: Response) -> Call | None:
         call.diagnostic = _text(response.prompt_cache_diagnostics.get("reason"))
     if response.metrics and (latency := response.metrics.get("latencyMs")):
         call.duration_ms = float(latency)
+        call.first_token_ms = float(response.metrics.get("firstByteLatency") or 0) or None
     call.scope = response.provider
     return call
 
@@ -94,7 +96,7 @@ def _merged(events: Iterable[Any]) -> dict[str, Any]:
                 if isinstance(counts := part.get(key), dict):
                     usage |= {k: v for k, v in counts.items() if v not in _SAID_NOTHING or usage.get(k) is None}
                     if latency := counts.get("invocationLatency"):
-                        merged["metrics"] = {"latencyMs": latency}
+                        merged["metrics"] = {"latencyMs": latency, "firstByteLatency": counts.get("firstByteLatency")}
             merged |= {key: part[key] for key in Response.__struct_fields__ if part.get(key)}
     return {key: value for key, value in merged.items() if key not in _USAGE_KEYS} | {"usage": usage or None}
 
@@ -106,7 +108,12 @@ def _parts(event: Any) -> Iterator[dict[str, Any]]:
     elif isinstance(event, dict):
         yield event
         for key in _WRAPPERS:
-            yield from _parts(event.get(key))
+            if key in event:
+                yield from _parts(event[key])
+        if isinstance(metadata := event.get("metadata"), dict) and "usage" in metadata:  # not a caller's own labels
+            yield metadata
+        if isinstance(encoded := event.get("bytes"), str):  # a chunk of a Bedrock stream
+            yield from _parts(msgspec.json.decode(base64.b64decode(encoded)))
 
 
 def _text(value: object) -> str | None:

@@ -26,6 +26,7 @@ class _Details(msgspec.Struct, gc=False):
     cache_write_tokens: Count = None
     cache_creation_tokens: Count = None
     created_cache_tokens: Count = None
+    cache_creation_input_tokens: Count = None
     cache_write_tokens_details: _Lifetimes | None = None
     cache_creation_token_details: _Lifetimes | None = None
     reasoning_tokens: Count = None
@@ -34,6 +35,9 @@ class _Details(msgspec.Struct, gc=False):
 class _LangChainDetails(_Lifetimes, gc=False):
     cache_read: Count = None
     cache_creation: Count = None
+    # The name of a price tier goes in front of the key
+    priority_cache_read: Count = None
+    flex_cache_read: Count = None
 
 
 class _ConverseLifetime(msgspec.Struct, gc=False, rename="camel"):
@@ -57,6 +61,8 @@ class Usage(msgspec.Struct, gc=False):
     input_tokens_details: _Details | None = None
     prompt_cache_hit_tokens: Count = None
     cached_tokens: Count = None
+    num_cached_tokens: Count = None
+    cached_prompt_text_tokens: Count = None
     cost: float | dict[str, Any] | None = None
     is_byok: bool | None = None
     cost_in_usd_ticks: Count = None
@@ -179,13 +185,15 @@ def _openai(usage: Usage, prompt: int, details: _Details | None, output: int | N
         read = read or (read if details.cached_tokens is None else details.cached_tokens)
         write = write or details.cache_write_tokens
         if write is None:
-            write = (
-                details.created_cache_tokens if details.cache_creation_tokens is None else details.cache_creation_tokens
-            )
+            write = details.cache_creation_tokens or details.created_cache_tokens or details.cache_creation_input_tokens
+            if write is None and (details.cache_creation_tokens == 0 or details.created_cache_tokens == 0):
+                write = 0
         if split := details.cache_write_tokens_details or details.cache_creation_token_details:
             long_write = split.ttl_12h_tokens or split.ephemeral_1h_input_tokens or 0
     if read is None:
-        read = first(usage.prompt_cache_hit_tokens, usage.cached_tokens)
+        read = first(
+            usage.prompt_cache_hit_tokens, usage.cached_tokens, usage.num_cached_tokens, usage.cached_prompt_text_tokens
+        )
     reasoning = usage.completion_tokens_details and usage.completion_tokens_details.reasoning_tokens
     if reasoning and output is not None and usage.total_tokens == prompt + output + reasoning:
         output += reasoning  # xAI counts reasoning outside the completion
@@ -203,7 +211,12 @@ def _langchain(prompt: int, details: _LangChainDetails, output: int | None) -> C
     """LangChain zeroes `cache_creation` when it fills the counts per lifetime."""
     by_lifetime = (details.ephemeral_5m_input_tokens or 0) + (details.ephemeral_1h_input_tokens or 0)
     write = max(by_lifetime, details.cache_creation or 0) or details.cache_creation
-    return inclusive(prompt, details.cache_read, write, details.ephemeral_1h_input_tokens, output)
+    read = first(details.priority_cache_read, details.flex_cache_read, details.cache_read)
+    if prompt >= (read or 0) + (write or 0):
+        return inclusive(prompt, read, write, details.ephemeral_1h_input_tokens, output)
+    call = exclusive(prompt, read, write, details.ephemeral_1h_input_tokens, output)  # as older wrappers logged it
+    call.flags = CONTRADICTORY
+    return call
 
 
 def _bedrock(usage: Usage) -> Call:

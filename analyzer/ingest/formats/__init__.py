@@ -19,10 +19,11 @@ from analyzer.ingest.formats.langfuse import Langfuse
 from analyzer.ingest.formats.langsmith import LangSmith
 from analyzer.ingest.formats.litellm import LiteLlm
 from analyzer.ingest.formats.openai_usage import OpenAiUsage
+from analyzer.ingest.formats.opencode import OpenCode
 from analyzer.ingest.formats.openrouter import OpenRouterActivity
 from analyzer.ingest.formats.otel import OpenTelemetry
 from analyzer.ingest.formats.table import Table
-from analyzer.ingest.rows import Row
+from analyzer.ingest.rows import Row, mended
 
 __all__ = ["EXPECTED", "FORMATS", "Format", "claimants", "recognise"]
 
@@ -41,10 +42,11 @@ PRODUCERS: tuple[type[Format], ...] = (
     LangSmith,
     LiteLlm,
     OpenAiUsage,
+    OpenCode,
     OpenRouterActivity,
     OpenTelemetry,
 )
-FORMATS = (*PRODUCERS, Exchange, Table)
+FORMATS: tuple[type[Format], ...] = (*PRODUCERS, Exchange, Table)
 EXPECTED = (
     'Expected JSON lines such as {"timestamp": ..., "request": {...}, "response": {"usage": {...}}}, '
     "a table with token columns, or an export listed in docs/formats.md."
@@ -59,9 +61,16 @@ def claimants(row: Row, config: Config) -> list[type[Format]]:
     return []
 
 
+def _row(record: bytes) -> Row:
+    try:
+        return Row(record)
+    except ValueError:
+        return Row(mended(record) or record)
+
+
 def recognise(records: Iterable[tuple[int, bytes]], config: Config) -> type[Format] | None:
     for _, record in records:
         with suppress(ValueError, RecursionError):
-            if claiming := claimants(Row(record), config):
+            if claiming := claimants(_row(record), config):
                 return claiming[0]
     return None

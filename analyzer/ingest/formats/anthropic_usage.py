@@ -5,6 +5,7 @@ from analyzer.config import Config
 from analyzer.ingest.apis.usage import tier_named
 from analyzer.ingest.batch import Batch
 from analyzer.ingest.formats.base import Format
+from analyzer.ingest.formats.cost_export import is_cost
 from analyzer.ingest.rows import Row
 from analyzer.ingest.secrets import key_name
 from analyzer.ingest.sources import Source
@@ -27,9 +28,8 @@ class AnthropicConsole(Format):
 
     def read(self, record: bytes) -> None:
         row = Row(record)
-        if (row.text("usage_date_utc") or "total").lower().startswith("total"):
-            return
-        start = row.time("usage_date_utc") or 0
+        if not (start := row.time("usage_date_utc")):
+            raise ValueError("it has no usage_date_utc")
         counts = (
             row.count("usage_input_tokens_no_cache"),
             row.count("usage_input_tokens_cache_read"),
@@ -54,17 +54,19 @@ class AnthropicAdminReport(Format):
 
     @staticmethod
     def claims(row: Row, config: Config) -> bool:
-        return row.has("starting_at", "ending_at")
+        return row.has("starting_at", "ending_at") and not is_cost(row)
 
     def read(self, record: bytes) -> None:
         period = Row(record)
         start, end = period.time("starting_at"), period.time("ending_at")
         if not start or not end:
             raise ValueError("it has no starting_at or ending_at")
-        flat = period.row("group").fields | period.row("usage").fields
-        for row in map(Row, period.json("results") or filter(None, [flat])):
+        flat = period.fields | period.row("group").fields | period.row("usage").fields
+        for row in map(Row, period.json("results") or () if period.has("results") else [flat]):
             if not row.has("uncached_input_tokens"):
-                raise ValueError("it has no token counts; fetch the usage report, not the cost report")
+                if row.has("amount"):  # a cost report that opens with an idle period
+                    continue
+                raise ValueError("it has no uncached_input_tokens; fetch the usage report for messages")
             writes = row.row("cache_creation")
             counts = (
                 row.count("uncached_input_tokens"),
@@ -82,6 +84,8 @@ class AnthropicAdminReport(Format):
 def _bucket(start: float, end: float, row: Row, *counts: int | None) -> Bucket:
     plain, read, short_write, long_write, output = counts
     write = None if short_write is None and long_write is None else (short_write or 0) + (long_write or 0)
+    if plain is None and not (read or write or output):
+        raise ValueError("it has no token counts")
     prompt = (plain or 0) + (read or 0) + (write or 0)
     model = row.text("model_version", "model")
     bucket = Bucket(start, end, "anthropic", model, None, prompt, read, write, long_write, output)

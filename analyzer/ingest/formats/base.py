@@ -1,14 +1,30 @@
 """What a log format must provide."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import ClassVar
 
 import polars as pl
 
+from analyzer.calls import TRUNCATED, Call
 from analyzer.config import Config
+from analyzer.ingest.apis.requests import as_request
+from analyzer.ingest.apis.responses import as_response, call_of
 from analyzer.ingest.batch import Batch, Tally
 from analyzer.ingest.rows import Row
 from analyzer.ingest.sources import Source
+
+# What a record of the wrong shape raises on its way through a format.
+UNUSABLE = (ValueError, TypeError, LookupError, AttributeError, ArithmeticError, RecursionError)
+
+
+def call_in(response: object) -> Call | None:
+    """The provider's own usage, from a response that the logger may have cut. Its columns then stand in."""
+    try:
+        return call_of(as_response(response)) if response else None
+    except UNUSABLE:
+        return None
 
 
 class Format(ABC):
@@ -26,6 +42,26 @@ class Format(ABC):
 
     @abstractmethod
     def read(self, record: bytes) -> None: ...
+
+    def add(self, call: Call, body: object = None, url: str | None = None) -> None:
+        """Keep a call, also when its request body cannot be read."""
+        try:
+            self.batch.add(call, as_request(body), url)
+        except UNUSABLE:
+            if not body:
+                raise
+            call.prompt = None
+            call.flags |= TRUNCATED
+            self.batch.add(call, None, url)
+
+    @contextmanager
+    def part(self, name: str) -> Iterator[None]:
+        """Where one record holds many calls, a bad one is rejected alone."""
+        try:
+            yield
+        except UNUSABLE as error:
+            reason = error if isinstance(error, ValueError) else "a field has an unexpected shape"
+            self.batch.tally.rejects.append((self.batch.line, f"{name}: {reason}"[:200]))
 
     def finish(self) -> None:  # noqa: B027
         """Called after the log's last record."""

@@ -4,7 +4,6 @@ import polars as pl
 
 from analyzer.calls import PROMPT_COLUMNS, Call
 from analyzer.config import Config
-from analyzer.ingest.apis.requests import as_request
 from analyzer.ingest.apis.responses import as_response, call_of
 from analyzer.ingest.batch import Tally
 from analyzer.ingest.formats.base import Format
@@ -19,12 +18,14 @@ class BatchFile(Format):
 
     @staticmethod
     def claims(row: Row, config: Config) -> bool:
-        return row.has("custom_id") and row.has_any("body", "params", "response", "result")
+        is_input = row.has_any("body", "params") and not row.has_any("response", "usage")
+        is_output = row.row("response").has("body") or row.row("result").has("type") or row.has("response", "error")
+        return row.has("custom_id") and (is_input or is_output)
 
     def read(self, record: bytes) -> None:
         row = Row(record)
         if body := row.json("body", "params"):
-            self.batch.add(Call(0, tier=_INPUT, request_id=_INPUT, link=row.text("custom_id")), as_request(body))
+            self.add(Call(0, tier=_INPUT, request_id=_INPUT, link=row.text("custom_id")), body)
             return
         response = dig(row.get("response"), "body") or dig(row.get("result"), "message")
         if not (call := call_of(as_response(response))):

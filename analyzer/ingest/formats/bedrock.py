@@ -1,16 +1,14 @@
 """Amazon Bedrock's model invocation logs, from S3 or wrapped by CloudWatch."""
 
-import gzip
+import re
 from typing import Any
 
 import msgspec
 
 from analyzer.config import Config
-from analyzer.ingest.apis.requests import Request, as_request
-from analyzer.ingest.apis.responses import as_response, call_of
 from analyzer.ingest.apis.usage import Usage, call_from
-from analyzer.ingest.containers import DAMAGE
-from analyzer.ingest.formats.base import Format
+from analyzer.ingest.containers import DAMAGE, unpacked
+from analyzer.ingest.formats.base import Format, call_in
 from analyzer.ingest.limits import RECORD_BYTES
 from analyzer.ingest.rows import Row, dig
 from analyzer.ingest.secrets import joined_tags
@@ -18,33 +16,36 @@ from analyzer.ingest.sources import open_beside
 from analyzer.times import seconds
 
 _SCHEMA = "ModelInvocationLog"
+_NULL = msgspec.Raw(b"null")
+_NOT_GENERATION = re.compile("embed|rerank|CountTokens|ApplyGuardrail")
 _MISSING_BODY = "Some Bedrock bodies were moved out to data/ files that are not beside the logs. Copy those too."
 
 
 class _Input(Usage, gc=False):
-    inputBodyJson: Request | str | None = None
+    inputBodyJson: msgspec.Raw = _NULL
     inputBodyS3Path: str | None = None
 
 
 class _Output(msgspec.Struct, gc=False):
-    outputBodyJson: Any = None
+    outputBodyJson: msgspec.Raw = _NULL
     outputBodyS3Path: str | None = None
     outputTokenCount: int | None = None
 
 
 class _Record(msgspec.Struct, gc=False):
-    message: str | None = None
-    insights_message: str | None = msgspec.field(default=None, name="@message")
+    message: "str | _Record | None" = None
+    insights_message: "str | _Record | None" = msgspec.field(default=None, name="@message")
     timestamp: Any = None
     requestId: str | None = None
+    operation: str | None = None
     modelId: str = ""
     region: str | None = None
     accountId: str | None = None
     identity: dict[str, Any] | None = None
     requestMetadata: dict[str, Any] | None = None
     errorCode: str | None = None
-    input: _Input = msgspec.field(default_factory=_Input)
-    output: _Output = msgspec.field(default_factory=_Output)
+    input: _Input | None = None
+    output: _Output | None = None
 
 
 _decode = msgspec.json.Decoder(_Record, strict=False).decode
@@ -60,38 +61,41 @@ class BedrockLog(Format):
     def read(self, record: bytes) -> None:
         logged = _decode(record)
         if wrapped := logged.message or logged.insights_message:
-            if _SCHEMA not in wrapped:
+            if isinstance(wrapped, str) and _SCHEMA not in wrapped:
                 return  # CloudWatch's own permission check
-            logged = _decode(wrapped)
+            logged = _decode(wrapped) if isinstance(wrapped, str) else wrapped
         if logged.errorCode:
             self.batch.tally.failed_calls += 1
             return
-        if "embed" in logged.modelId:
+        if _NOT_GENERATION.search(f"{logged.operation} {logged.modelId}"):
             return
-        logged.input.outputTokenCount = logged.output.outputTokenCount
-        in_log = call_from(logged.input)
-        in_body = call_of(as_response(logged.output.outputBodyJson or self._moved_out(logged.output.outputBodyS3Path)))
+        sent, answered = logged.input or _Input(), logged.output or _Output()
+        sent.outputTokenCount = answered.outputTokenCount
+        in_log, in_body = call_from(sent), call_in(self._body(answered.outputBodyJson, answered.outputBodyS3Path))
         has_cache_counts = in_body and in_body.read_tokens is not None
         if not (call := in_body if has_cache_counts else in_log or in_body):
             raise ValueError("it has no inputTokenCount")
         if in_body:
             call.request_id, call.model, call.duration_ms = in_body.request_id, in_body.model, in_body.duration_ms
+            call.first_token_ms = in_body.first_token_ms
         call.request_id = call.request_id or logged.requestId
         call.started_at = seconds(logged.timestamp)
         call.scope = "/".join(filter(None, (logged.accountId, logged.region))) or None
         caller = Row(logged.identity or {}).text("arn")
         call.api_key = caller and "/".join(caller.rpartition(":")[2].split("/")[:2])
         call.label, call.tags = Row(logged.requestMetadata or {}).text("template"), joined_tags(logged.requestMetadata)
-        request = as_request(logged.input.inputBodyJson or self._moved_out(logged.input.inputBodyS3Path))
-        self.batch.add(call, request, f"https://bedrock-runtime.amazonaws.com/model/{logged.modelId}/invoke")
+        url = f"https://bedrock-runtime.amazonaws.com/model/{logged.modelId}/invoke"
+        self.add(call, self._body(sent.inputBodyJson, sent.inputBodyS3Path), url)
 
-    def _moved_out(self, s3_path: str | None) -> bytes | None:
-        """A body over 100 KB, from the data/ folder beside the log."""
+    def _body(self, inline: msgspec.Raw, s3_path: str | None) -> bytes | None:
+        """A body over 100 KB is in the data/ folder beside the log."""
+        if inline != _NULL:
+            return bytes(inline)
         if not s3_path:
             return None
         try:
             with open_beside(self.source, self.batch.tally.name, "data/" + s3_path.rpartition("/")[2]) as file:
-                return (gzip.open(file) if s3_path.endswith(".gz") else file).read(RECORD_BYTES)
+                return unpacked(file.read(RECORD_BYTES))
         except (KeyError, *DAMAGE):
             self.batch.tally.notes.add(_MISSING_BODY)
             return None

@@ -15,6 +15,8 @@ from analyzer.ingest.rows import Row, dig
 from analyzer.ingest.sources import Source
 from analyzer.times import seconds
 
+_KINDS = ("session_meta", "turn_context", "compacted", "token_usage_record")
+_NOTHING = msgspec.Raw(b"{}")
 _ORPHAN = "A Codex fork was read without its parent, so the calls that it copied are counted at the time of the fork."
 
 
@@ -30,7 +32,7 @@ class _Tokens(msgspec.Struct, frozen=True):
 
 class _Info(msgspec.Struct):
     total_token_usage: _Tokens = _Tokens()
-    last_token_usage: _Tokens = _Tokens()
+    last_token_usage: _Tokens | None = None
 
 
 class _Payload(msgspec.Struct):
@@ -47,10 +49,15 @@ class _Payload(msgspec.Struct):
 class _Line(msgspec.Struct):
     type: str = ""
     timestamp: Any = None
-    payload: _Payload = msgspec.field(default_factory=_Payload)
+    payload: msgspec.Raw = _NOTHING
 
 
 _decode = msgspec.json.Decoder(_Line).decode
+_decode_payload = msgspec.json.Decoder(_Payload).decode
+
+
+def _name(identity: object) -> str:
+    return xxh3_64_hexdigest(msgspec.json.encode(identity))
 
 
 class Codex(Format):
@@ -68,11 +75,13 @@ class Codex(Format):
 
     @staticmethod
     def claims(row: Row, config: Config) -> bool:
-        return row.has("payload") and row.text("type") in ("session_meta", "turn_context", "event_msg")
+        return row.has("payload") and row.text("type") in (*_KINDS, "event_msg", "response_item")
 
     def read(self, record: bytes) -> None:
         line = _decode(record)
-        payload = line.payload
+        if line.type not in _KINDS and not (line.type == "event_msg" and b'"token_count"' in record):
+            return
+        payload = _decode_payload(line.payload)
         if line.type == "session_meta" and payload.id:
             self._session = self._session or payload.id
             parent = payload.forked_from_id or dig(payload.source, "subagent", "thread_spawn", "parent_thread_id")
@@ -86,17 +95,27 @@ class Codex(Format):
             self._flags = COMPACTED
         elif line.type == "token_usage_record" and payload.usage and payload.usage.key() != self._counted:
             self._recorded = self._add(payload.usage, payload.response_id or payload.usage.key(), line)
-        elif (info := payload.info) and info.total_token_usage != self._total and info.last_token_usage.input_tokens:
-            self._total, last = info.total_token_usage, info.last_token_usage
-            if not self._recorded or last.key() != self._counted:
-                self._add(last, (self._total.key(), last.key()), line)
-            self._recorded = None
+        elif payload.info and payload.info.total_token_usage != self._total:
+            self._count(payload.info, line)
+
+    def _count(self, info: _Info, line: _Line) -> None:
+        growth = (max(0, now - was) for now, was in zip(info.total_token_usage.key(), self._total.key(), strict=True))
+        last = info.last_token_usage or _Tokens(next(growth), next(growth), None, next(growth))
+        if not last.input_tokens:
+            return
+        self._total = info.total_token_usage
+        identity = (self._total.key(), last.key())
+        if self._recorded and last.key() == self._counted:
+            self._recorded.request_id = _name(identity)  # a fork may copy the count without the record
+        else:
+            self._add(last, identity, line)
+        self._recorded = None
 
     def _add(self, tokens: _Tokens, identity: object, line: _Line) -> Call:
         # Codex logs 0 writes for models that report none.
         write = tokens.cache_write_input_tokens or None
         call = inclusive(tokens.input_tokens or 0, tokens.cached_input_tokens, write, None, tokens.output_tokens)
-        call.request_id = xxh3_64_hexdigest(msgspec.json.encode(identity))
+        call.request_id = _name(identity)
         call.started_at, call.model, call.service = seconds(line.timestamp), self._model, "Codex"
         call.link = call.conversation = self._session or self.batch.tally.name
         call.flags |= self._flags

@@ -2,7 +2,12 @@
 
 from analyzer.config import Config
 from analyzer.ingest.formats.base import Format
-from analyzer.ingest.rows import Row
+from analyzer.ingest.rows import Row, as_dict, dig
+
+
+def is_cost(row: Row) -> bool:
+    first_result = Row(as_dict(dig(row.get("results"), 0)))
+    return row.has("amount_value") or row.has("amount", "currency") or first_result.has("amount")
 
 
 class CostExport(Format):
@@ -10,7 +15,9 @@ class CostExport(Format):
 
     @staticmethod
     def claims(row: Row, config: Config) -> bool:
-        return row.has("usage_date_utc", "cost_usd") or row.has("start_time", "amount_value")
+        if row.has("usage_date_utc", "token_type", "cost_usd"):
+            return True
+        return (row.has("start_time", "end_time") or row.has("starting_at", "ending_at")) and is_cost(row)
 
     def read(self, record: bytes) -> None:
         self.batch.tally.notes.add("A cost export was left out: it holds no token counts. The usage export has them.")

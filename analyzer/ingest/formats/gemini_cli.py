@@ -2,35 +2,47 @@
 
 from typing import Any
 
+from analyzer.calls import Call
 from analyzer.config import Config
 from analyzer.ingest.apis.usage import inclusive
+from analyzer.ingest.batch import Batch
 from analyzer.ingest.formats.base import Format
 from analyzer.ingest.rows import Row
+from analyzer.ingest.sources import Source
 
 
 class GeminiCli(Format):
     name = "gemini-cli"
     reads_in_parts = False
-    _session: str | None = None
+
+    def __init__(self, batch: Batch, source: Source) -> None:
+        super().__init__(batch, source)
+        self._session: str | None = None
+        self._calls: dict[str | None, Call] = {}
 
     @staticmethod
     def claims(row: Row, config: Config) -> bool:
-        return row.has("session_id", "project_hash")
+        return row.has("session_id", "project_hash") or (row.text("type") == "gemini" and row.has("id", "tokens"))
 
     def read(self, record: bytes) -> None:
         row = Row(record)
         self._session = row.text("session_id") or self._session
         messages: list[Any] = row.json("messages") or row.row("$set").json("messages") or [row.fields]
-        for message in map(Row, messages):
-            tokens = message.row("tokens")
-            if message.text("type") != "gemini" or (given := tokens.count("input")) is None:
-                continue
-            output = (tokens.count("output") or 0) + (tokens.count("thoughts") or 0)
-            call = inclusive(given + (tokens.count("tool") or 0), tokens.count("cached") or 0, None, None, output)
-            call.request_id, call.model, call.started_at = (
-                message.text("id"),
-                message.text("model"),
-                message.time("timestamp"),
-            )
-            call.conversation, call.service = self._session, "Gemini CLI"
+        for message in messages:
+            with self.part("a message"):
+                self._keep(Row(message))
+
+    def finish(self) -> None:
+        for call in self._calls.values():
             self.batch.add(call)
+
+    def _keep(self, message: Row) -> None:
+        tokens = message.row("tokens")
+        if message.text("type") != "gemini" or not (given := tokens.count("input")):
+            return
+        output = (tokens.count("output") or 0) + (tokens.count("thoughts") or 0)
+        call = inclusive(given + (tokens.count("tool") or 0), tokens.count("cached") or 0, None, None, output)
+        call.started_at, call.model = message.time("timestamp"), message.text("model")
+        call.request_id = message.text("id") or f"{self._session}/{call.started_at}"
+        call.conversation, call.service, call.source_line = self._session, "Gemini CLI", self.batch.line
+        self._calls[call.request_id] = call

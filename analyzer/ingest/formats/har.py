@@ -1,8 +1,6 @@
 """HTTP archives from browsers, proxies and recording tools."""
 
 import base64
-import gzip
-import io
 import re
 from collections.abc import Iterator
 from typing import Any
@@ -10,11 +8,9 @@ from typing import Any
 import msgspec
 
 from analyzer.config import Config
-from analyzer.ingest.apis.requests import as_request
 from analyzer.ingest.apis.responses import as_response, call_of
-from analyzer.ingest.containers import DAMAGE
+from analyzer.ingest.containers import DAMAGE, unpacked
 from analyzer.ingest.formats.base import Format
-from analyzer.ingest.limits import RECORD_BYTES
 from analyzer.ingest.rows import Row, as_dict
 from analyzer.ingest.secrets import hashed
 
@@ -45,16 +41,16 @@ class Har(Format):
             raise ValueError("the response has no usage; browsers may save no text for a stream")
         call.started_at, call.duration_ms = entry.time("startedDateTime"), entry.number("time")
         timings = entry.row("timings")
-        if call.duration_ms and (receiving := timings.number("receive") or 0) > 0:
+        if call.duration_ms and 0 < (receiving := timings.number("receive") or 0) < call.duration_ms:
             call.first_token_ms = call.duration_ms - receiving
         if (key := _headers(request).text(*_KEY_HEADERS)) and not key.startswith("AWS4"):
             call.api_key = hashed(key)
         call.scope = _headers(response).text(*_SCOPE_HEADERS) or call.scope
-        self.batch.add(call, as_request(request.row("postData").get("text")), url)
+        self.add(call, request.row("postData").get("text"), url)
 
 
 def _headers(message: Row) -> Row:
-    return Row({header["name"]: header["value"] for header in message.json("headers") or ()})
+    return Row({header["name"]: header.get("value") for header in message.json("headers") or ()})
 
 
 def _content(content: dict[str, Any]) -> object:
@@ -66,11 +62,10 @@ def _content(content: dict[str, Any]) -> object:
         data = base64.b64decode(text)
     else:
         return text
-    if data.startswith(b"\x1f\x8b"):
-        try:
-            data = gzip.open(io.BytesIO(data)).read(RECORD_BYTES)
-        except DAMAGE:
-            raise ValueError("the response's gzip data is damaged") from None
+    try:
+        data = unpacked(data)
+    except DAMAGE:
+        raise ValueError("the response's compressed data is damaged") from None
     return list(_aws_events(data)) if data.startswith(b"\0") else data
 
 
@@ -78,6 +73,5 @@ def _aws_events(data: bytes) -> Iterator[Any]:
     """An AWS event stream: frames of two lengths, a checksum, headers, JSON, and another checksum."""
     at = 0
     while (length := int.from_bytes(data[at : at + 4])) >= 16 and at + length <= len(data):
-        event = msgspec.json.decode(data[at + 12 + int.from_bytes(data[at + 4 : at + 8]) : at + length - 4])
-        yield msgspec.json.decode(base64.b64decode(event["bytes"])) if "bytes" in event else event
+        yield msgspec.json.decode(data[at + 12 + int.from_bytes(data[at + 4 : at + 8]) : at + length - 4])
         at += length

@@ -2,10 +2,8 @@
 
 from analyzer.calls import REMAPPED
 from analyzer.config import Config
-from analyzer.ingest.apis.requests import as_request
-from analyzer.ingest.apis.responses import as_response, call_of
 from analyzer.ingest.apis.usage import exclusive, inclusive
-from analyzer.ingest.formats.base import Format
+from analyzer.ingest.formats.base import Format, call_in
 from analyzer.ingest.rows import Row
 from analyzer.ingest.secrets import joined_tags
 from analyzer.providers.names import provider_named
@@ -27,13 +25,15 @@ class Helicone(Format):
             self.batch.tally.failed_calls += 1
             return
         provider = provider_named(row.text("provider"))
-        if not (call := call_of(as_response(row.json("response_body")))):
+        if not (call := call_in(row.json("response_body"))):
             given = row.count("prompt_tokens")
             if given is None:
                 raise ValueError("it has no prompt_tokens")
             read, write = row.count("prompt_cache_read_tokens"), row.count("prompt_cache_write_tokens")
-            excludes = provider in ("anthropic", "aws") or given < (read or 0) + (write or 0)
-            call = (exclusive if excludes else inclusive)(given, read, write, None, row.count("completion_tokens"))
+            output, cached = row.count("completion_tokens"), (read or 0) + (write or 0)
+            adds_up = row.count("total_tokens") == given + cached + (output or 0)
+            excludes = provider in ("anthropic", "aws") or given < cached or adds_up
+            call = (exclusive if excludes else inclusive)(given, read, write, None, output)
         properties = row.row("properties", "request_properties")
         call.request_id = call.request_id or row.text("request_id")
         call.model = call.model or row.text("response_model", "model", "request_model")
@@ -43,4 +43,4 @@ class Helicone(Format):
         call.label, call.conversation = row.text("prompt_id"), properties.text("Helicone-Session-Id")
         call.tags = joined_tags(row.json("properties", "request_properties"))
         call.flags |= REMAPPED
-        self.batch.add(call, as_request(row.json("request_body")), row.text("target_url"))
+        self.add(call, row.json("request_body"), row.text("target_url"))

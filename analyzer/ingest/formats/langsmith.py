@@ -7,7 +7,6 @@ import polars as pl
 
 from analyzer.calls import REMAPPED
 from analyzer.config import Config
-from analyzer.ingest.apis.requests import as_request
 from analyzer.ingest.apis.usage import Usage, call_from
 from analyzer.ingest.batch import Batch, Tally
 from analyzer.ingest.formats.base import Format
@@ -18,7 +17,7 @@ from analyzer.ingest.sources import Source
 from analyzer.providers.names import provider_named
 from analyzer.times import elapsed_ms, seconds
 
-_ROLES = {"human": "user", "ai": "assistant"}
+_ROLES = {"human": "user", "ai": "assistant", "aimessagechunk": "assistant"}
 
 
 class LangSmith(Format):
@@ -29,26 +28,32 @@ class LangSmith(Format):
         super().__init__(batch, source)
         self._unfinished: dict[str | None, Row] = {}
         self._early_patches: dict[str | None, Row] = {}
+        self._settled: set[str | None] = set()
 
     @staticmethod
     def claims(row: Row, config: Config) -> bool:
         return row.has("run_type") and row.has_any("dotted_order", "trace_id", "inputs")
 
     def read(self, record: bytes) -> None:
-        row = Row(record)
-        run_id, kind = row.text("id"), row.text("run_type")
+        self._run(Row(record))
+
+    def _run(self, row: Row) -> None:
+        run_id = row.text("id")
         if run_id and (parent := row.text("parent_run_id")):
             self.batch.links[run_id] = parent
+        for child in row.json("child_runs") or ():
+            with self.part("a child run"):
+                self._run(Row(child))
         if other_half := self._unfinished.pop(run_id, None) or self._early_patches.pop(run_id, None):
             row.fields = other_half.fields | {key: value for key, value in row.fields.items() if value}
-        elif not kind and b"usage" in record:
-            self._early_patches[run_id] = row
-        if row.text("run_type") != "llm":
-            return
-        if row.json("outputs") or row.get("error", "end_time"):
+        kind = row.text("run_type")
+        if kind == "llm" and (row.json("outputs") or row.get("error", "end_time")):
+            self._settled.add(run_id)
             self._add(row)
-        else:
-            self._unfinished[run_id] = row
+        elif kind and kind != "llm":
+            self._settled.add(run_id)
+        elif run_id not in self._settled:
+            (self._unfinished if kind else self._early_patches)[run_id] = row
 
     def finish(self) -> None:
         self.batch.tally.failed_calls += len(self._unfinished)
@@ -63,6 +68,7 @@ class LangSmith(Format):
             or metadata.json("usage_metadata")
             or outputs.get("usage")
             or dig(outputs, "llm_output", "token_usage")
+            or dig(outputs, "llm_output", "usage")
             or {
                 "input_tokens": row.count("prompt_tokens") or None,
                 "output_tokens": row.count("completion_tokens"),
@@ -87,7 +93,7 @@ class LangSmith(Format):
         call.label, call.service = metadata.text("lc_hub_repo"), row.text("session_name")
         call.tags = joined_tags(row.json("tags"))
         call.flags |= REMAPPED
-        self.batch.add(call, as_request(_body(as_dict(row.get("inputs")), as_dict(extra.get("invocation_params")))))
+        self.add(call, _body(as_dict(row.get("inputs")), as_dict(extra.get("invocation_params"))))
 
     @staticmethod
     def combine(calls: pl.DataFrame, links: dict[str, str], tallies: list[Tally]) -> pl.DataFrame:
@@ -98,10 +104,12 @@ def _body(inputs: dict[str, Any], parameters: dict[str, Any]) -> dict[str, Any]:
     if not isinstance(chain_messages := dig(inputs, "messages", 0), list):
         return inputs
     settings = {key: parameters.get(key) for key in ("tools", "tool_choice", "response_format", "thinking")}
-    return settings | {"messages": [_message(as_dict(item.get("kwargs", item))) for item in chain_messages]}
+    return settings | {"messages": [_message(as_dict(item)) for item in chain_messages]}
 
 
-def _message(fields: dict[str, Any]) -> dict[str, Any]:
-    role = fields.get("role") or fields.get("type") or ""
+def _message(item: dict[str, Any]) -> dict[str, Any]:
+    fields = as_dict(item.get("kwargs") or item.get("data")) or item
+    class_name = item["id"][-1] if isinstance(item.get("id"), list) else ""
+    role = str(fields.get("role") or fields.get("type") or class_name).lower().removesuffix("message")
     kept = {key: fields[key] for key in ("content", "tool_calls", "tool_call_id") if key in fields}
     return {"role": _ROLES.get(role, role)} | kept

@@ -1,22 +1,24 @@
 """LiteLLM's StandardLoggingPayload and its SpendLogs table."""
 
+import re
 from typing import Any
 
 import msgspec
 
-from analyzer.calls import REMAPPED, TRUNCATED
+from analyzer.calls import CONTRADICTORY, REMAPPED, TRUNCATED, Call
 from analyzer.config import Config
-from analyzer.ingest.apis.requests import as_request
 from analyzer.ingest.apis.usage import Usage, call_from
+from analyzer.ingest.documents import first_byte
 from analyzer.ingest.formats.base import Format
-from analyzer.ingest.rows import Row, as_dict, dig
+from analyzer.ingest.rows import Row, as_dict, dig, folded, parsed
 from analyzer.ingest.secrets import joined_tags, key_name
 from analyzer.providers.names import provider_named
 from analyzer.times import elapsed_ms
 
-_CUT_MARKS = (b"litellm_truncated", b"redacted-by-litellm", b"[base64_data truncated")
-_NOT_GENERATION = ("embedding", "moderation", "image", "speech", "transcription", "rerank", "mcp")
-_BODIES = ("messages", "proxy_server_request", "model_parameters", "model_map_information")
+_REDACTED = b"redacted-by-litellm"
+_CUT_MARKS = (b"litellm_truncated", b"[base64_data truncated", _REDACTED)
+_NOT_GENERATION = re.compile("embedding|moderation|image|speech|transcription|rerank|mcp|file|batch|search|ocr|video")
+_EMPTY_BYTES = len('"null"')
 _fields = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 
 
@@ -28,19 +30,17 @@ class LiteLlm(Format):
         return row.has("call_type", "start_time") and row.has_any("spend", "response_cost")
 
     def read(self, record: bytes) -> None:
-        raw = _fields(record)
-        row = Row({key: value if key in _BODIES else msgspec.json.decode(value) for key, value in raw.items()})
-        if any(kind in (row.text("call_type") or "") for kind in _NOT_GENERATION):
+        row = _LazyRow(_fields(record))
+        if _NOT_GENERATION.search(call_type := row.text("call_type") or ""):
             return
         if row.is_true("cache_hit"):
             self.batch.tally.replayed_responses += 1
             return
-        if row.text("status") == "failure":
+        metadata = row.row("metadata")
+        if "failure" in (row.text("status"), metadata.text("status")):
             self.batch.tally.failed_calls += 1
             return
-        metadata = row.row("metadata")
-        if not (call := call_from(msgspec.convert(_usage(row, metadata), Usage, strict=False))):
-            raise ValueError("it has no prompt_tokens")
+        call = _call(row, metadata)
         call.request_id, call.model = row.text("request_id", "id"), row.text("model")
         call.provider = provider_named(row.text("custom_llm_provider"))
         if call.model and (prefix := row.text("custom_llm_provider")):
@@ -58,29 +58,52 @@ class LiteLlm(Format):
             call.flags |= REMAPPED  # Postgres reorders the keys of stored JSON
         else:
             call.conversation = row.text("session_id")  # in SpendLogs it is mostly a fresh id per call
-        if any(mark in record for mark in _CUT_MARKS):
+        body = _body(row, call_type)
+        if body and any(mark in body for mark in _CUT_MARKS):
             call.flags |= TRUNCATED
-        self.batch.add(call, as_request(_body(raw, row.text("call_type") or "")), row.text("api_base"))
+        # Redacted prompts are all alike, and would make one template.
+        self.add(call, None if body and _REDACTED in body else body, row.text("api_base"))
 
 
-def _usage(row: Row, metadata: Row) -> dict[str, Any]:
-    usage = as_dict(metadata.get("usage_object")) or as_dict(dig(row.get("response"), "usage"))
-    if "prompt_tokens" not in usage:
-        columns = {
+class _LazyRow(Row):
+    """Most of a payload is price tables and settings, so a value is decoded only when it is asked for."""
+
+    def get(self, *names: str) -> Any:
+        for key in map(folded, names):
+            if isinstance(value := self.fields.get(key), msgspec.Raw):
+                self.fields[key] = msgspec.json.decode(value)
+        return super().get(*names)
+
+
+def _call(row: Row, metadata: Row) -> Call:
+    logged = as_dict(metadata.get("usage_object")) or as_dict(dig(row.get("response"), "usage"))
+    if not (logged.get("prompt_tokens") or "input_tokens" in logged):
+        logged = as_dict(metadata.get("additional_usage_values")) | {
             "prompt_tokens": row.count("prompt_tokens"),
             "completion_tokens": row.count("completion_tokens"),
-            "cache_read_input_tokens": row.count("cache_read_tokens"),
-            "cache_creation_input_tokens": row.count("cache_write_tokens"),
         }
-        usage = usage or columns | as_dict(metadata.get("additional_usage_values"))
-    return usage
+        logged.setdefault("cache_read_input_tokens", row.count("cache_read_tokens"))
+        logged.setdefault("cache_creation_input_tokens", row.count("cache_write_tokens"))
+    usage = msgspec.convert(logged, Usage, strict=False)
+    read, write = usage.cache_read_input_tokens or 0, usage.cache_creation_input_tokens or 0
+    # For five months of 2025, LiteLLM left Anthropic's writes out of prompt_tokens.
+    lacks_writes = usage.prompt_tokens is not None and read <= usage.prompt_tokens < read + write
+    if lacks_writes:
+        usage.prompt_tokens = (usage.prompt_tokens or 0) + write
+    if not (call := call_from(usage)) or not call.prompt_tokens:
+        raise ValueError("it has no prompt_tokens")
+    call.flags |= CONTRADICTORY if lacks_writes else 0
+    return call
 
 
-def _body(raw: dict[str, msgspec.Raw], call_type: str) -> object:
-    if len(raw.get("proxy_server_request", b"")) > len('"{}"') or len(raw.get("messages", b"")) <= len('"{}"'):
-        return raw.get("proxy_server_request")
-    messages = raw["messages"]
-    parameters = as_dict(msgspec.json.decode(raw.get("model_parameters", b"{}")))
-    if memoryview(messages)[:1] != b"[":
-        messages = dig(msgspec.json.decode(messages))
-    return parameters | {"input" if "responses" in call_type else "messages": messages}
+def _body(row: Row, call_type: str) -> bytes | None:
+    if len(sent := row.fields.get("proxyserverrequest", b"")) > _EMPTY_BYTES:
+        return bytes(sent)
+    if len(messages := row.fields.get("messages", b"")) <= _EMPTY_BYTES:
+        return None
+    if first_byte(messages) != b"[":
+        messages = parsed(msgspec.json.decode(messages))
+    if isinstance(messages, dict):  # a pass-through call keeps its whole body here
+        return msgspec.json.encode(messages)
+    key = "input" if "responses" in call_type else "messages"
+    return msgspec.json.encode(as_dict(row.get("model_parameters")) | {key: messages})

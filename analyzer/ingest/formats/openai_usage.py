@@ -4,7 +4,10 @@ from analyzer.calls import Bucket
 from analyzer.config import Config
 from analyzer.ingest.apis.usage import inclusive, tier_named
 from analyzer.ingest.formats.base import Format
+from analyzer.ingest.formats.cost_export import is_cost
 from analyzer.ingest.rows import Row
+
+_OTHER_PRODUCT = "An OpenAI usage export of embeddings or another product was left out: only completions are cached."
 
 
 class OpenAiUsage(Format):
@@ -12,17 +15,22 @@ class OpenAiUsage(Format):
 
     @staticmethod
     def claims(row: Row, config: Config) -> bool:
-        is_period = row.has("start_time", "end_time") and not row.has("amount_value")
-        return is_period and row.has_any("results", "start_time_iso", "num_model_requests")
+        is_period = row.has("start_time", "end_time") and not is_cost(row)
+        return is_period and row.has_any("results", "result", "start_time_iso", "num_model_requests")
 
     def read(self, record: bytes) -> None:
         period = Row(record)
         start, end = period.time("start_time"), period.time("end_time")
         if not start or not end:
             raise ValueError("it has no start_time or end_time")
-        for row in map(Row, period.json("results")) if period.has("results") else [period]:
+        for row in (
+            map(Row, period.json("results", "result") or ()) if period.has_any("results", "result") else [period]
+        ):
             if (prompt := row.count("input_tokens")) is None:
                 continue  # an idle period
+            if not row.has("output_tokens"):
+                self.batch.tally.notes.add(_OTHER_PRODUCT)
+                continue
             read, write = row.count("input_cached_tokens"), row.count("input_cache_write_tokens")
             call = inclusive(prompt, read, write, row.count("input_cache_write_12h_tokens"), row.count("output_tokens"))
             counts = (call.prompt_tokens, read, call.write_tokens, call.long_write_tokens, call.output_tokens)

@@ -22,8 +22,8 @@ class OpenRouterActivity(Format):
 
     def read(self, record: bytes) -> None:
         row = Row(record)
-        if (row.text("generation_id") or "total").lower().startswith("total"):
-            return
+        if not row.has("tokens_prompt"):
+            raise ValueError("it has no tokens_prompt; export the activity with all its columns")
         if not (prompt := row.count("tokens_prompt")):
             self.batch.tally.failed_calls += 1
             return

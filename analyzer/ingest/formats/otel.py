@@ -9,36 +9,51 @@ import polars as pl
 
 from analyzer.calls import MULTI_PASS, REMAPPED, TRUNCATED, Call
 from analyzer.config import Config
-from analyzer.ingest.apis.requests import as_request
-from analyzer.ingest.apis.usage import exclusive, inclusive
-from analyzer.ingest.batch import Tally
+from analyzer.ingest.apis.usage import exclusive, first, inclusive
+from analyzer.ingest.batch import Batch, Tally
 from analyzer.ingest.formats.base import Format
 from analyzer.ingest.formats.spans import Span, holds_spans, spans_in
 from analyzer.ingest.formats.trees import innermost
 from analyzer.ingest.rows import Row, as_dict, dig, parsed
+from analyzer.ingest.sources import Source
 from analyzer.providers.names import provider_named
 from analyzer.times import elapsed_ms
 
-_INPUT = ("gen_ai.usage.input_tokens", "gen_ai.usage.prompt_tokens", "llm.token_count.prompt", "ai.usage.inputTokens")
+_INPUT = (
+    "gen_ai.usage.input_tokens",
+    "gen_ai.usage.prompt_tokens",
+    "llm.token_count.prompt",
+    "ai.usage.inputTokens",
+    "ai.usage.promptTokens",
+)
 _OUTPUT = (
     "gen_ai.usage.output_tokens",
     "gen_ai.usage.completion_tokens",
     "llm.token_count.completion",
     "ai.usage.outputTokens",
+    "ai.usage.completionTokens",
 )
 _READ = (
     "gen_ai.usage.cache_read.input_tokens",
     "gen_ai.usage.cache_read_tokens",
     "gen_ai.usage.details.cache_read_tokens",
     "gen_ai.usage.details.cache_read_input_tokens",
+    "gen_ai.usage.details.cached_tokens",
+    "gen_ai.usage.details.cached_content_tokens",
     "gen_ai.usage.input_tokens.cached",
+    "gen_ai.usage.input_tokens_details.cached_tokens",
+    "gen_ai.usage.cached_tokens",
+    "gen_ai.usage.cached_input_tokens",
     "llm.token_count.prompt_details.cache_read",
     "ai.usage.cachedInputTokens",
+    "ai.usage.inputTokenDetails.cacheReadTokens",
 )
 _WRITE = (
     "gen_ai.usage.cache_creation.input_tokens",
     "gen_ai.usage.cache_write.input_tokens",
     "gen_ai.usage.cache_write_tokens",
+    "gen_ai.usage.cache_creation_tokens",
+    "gen_ai.usage.input_tokens.cache_write",
     "gen_ai.usage.details.cache_write_tokens",
     "gen_ai.usage.details.cache_creation_input_tokens",
     "llm.token_count.prompt_details.cache_write",
@@ -51,30 +66,41 @@ _PROVIDERS = ("anthropic", "openai", "aws", "azure", "google", "x-ai", "mistral"
 class OpenTelemetry(Format):
     name = "opentelemetry"
 
+    def __init__(self, batch: Batch, source: Source) -> None:
+        super().__init__(batch, source)
+        # By library and model: the calls taken to include the cache, and whether any call showed that they do not.
+        self._taken_to_include: dict[tuple[str, str | None], list[Call]] = defaultdict(list)
+        self._seen_to_exclude: set[tuple[str, str | None]] = set()
+
     @staticmethod
     def claims(row: Row, config: Config) -> bool:
         return holds_spans(row)
 
     def read(self, record: bytes) -> None:
-        for span in spans_in(msgspec.json.decode(record, type=dict[str, Any])):
-            if span.parent_id:
-                self.batch.links[span.span_id] = span.parent_id
-            try:
+        for read_span in spans_in(msgspec.json.decode(record, type=dict[str, Any])):
+            with self.part("a span"):
+                span = read_span()
+                if span.parent_id:
+                    self.batch.links[span.span_id] = span.parent_id
                 self._add(span, Row(span.attributes))
-            except ValueError as error:  # one record holds many spans
-                self.batch.tally.rejects.append((self.batch.line, f"span {span.span_id}: {error}"[:200]))
+
+    def finish(self) -> None:
+        for origin in self._seen_to_exclude:
+            for call in self._taken_to_include[origin]:
+                call.prompt_tokens += (call.read_tokens or 0) + (call.write_tokens or 0)
 
     def _add(self, span: Span, row: Row) -> None:
         kind = (row.text("gen_ai.operation.name", "openinference.span.kind", "llm.request.type") or "").lower()
         if kind.startswith("embed"):
             return
-        if not (call := _call(row, span.library)):
+        model = row.text("gen_ai.response.model", "llm.model_name", "gen_ai.request.model", "ai.model.id")
+        if not (call := self._call(row, span.library, model)):
             self.batch.tally.failed_calls += span.has_failed and kind in ("chat", "llm", "generate_content")
             return
         output = Row(as_dict(row.get("output.value")))
         call.link = span.span_id
         call.request_id = row.text("gen_ai.response.id") or (output.has("usage") and output.text("id")) or span.span_id
-        call.model = row.text("gen_ai.response.model", "llm.model_name", "gen_ai.request.model", "ai.model.id")
+        call.model = model
         provider = provider_named(row.text("gen_ai.provider.name", "llm.provider", "gen_ai.system", "llm.system"))
         call.provider = provider if provider in _PROVIDERS else None
         call.started_at, call.duration_ms = span.started_at, elapsed_ms(span.started_at, span.ended_at)
@@ -85,23 +111,27 @@ class OpenTelemetry(Format):
         call.flags |= REMAPPED | (MULTI_PASS if "agent" in kind else 0)
         if isinstance(row.json("gen_ai.input.messages"), str):
             call.flags |= TRUNCATED
-        self.batch.add(call, as_request(_body(row, span.attributes)), row.text("gen_ai.openai.api_base"))
+        self.add(call, _body(row, span.attributes), row.text("gen_ai.openai.api_base"))
+
+    def _call(self, row: Row, library: str, model: str | None) -> Call | None:
+        given, read = row.count(*_INPUT) or 0, row.count(*_READ)
+        if not given and not read:
+            return None
+        raw = Row(as_dict(dig(row.get("ai.response.providerMetadata"), "anthropic")))
+        read = first(read, raw.count("cacheReadInputTokens"))
+        write = first(row.count(*_WRITE), raw.count("cacheCreationInputTokens"))
+        cached = (read or 0) + (write or 0)
+        if given < cached or _COUNTS_UNCACHED_ONLY.search(library):
+            self._seen_to_exclude.add((library, model))
+            return exclusive(given, read, write, None, row.count(*_OUTPUT))
+        call = inclusive(given, read, write, None, row.count(*_OUTPUT))
+        if cached and library:
+            self._taken_to_include[library, model].append(call)
+        return call
 
     @staticmethod
     def combine(calls: pl.DataFrame, links: dict[str, str], tallies: list[Tally]) -> pl.DataFrame:
         return innermost(calls, links, OpenTelemetry.name)
-
-
-def _call(row: Row, library: str) -> Call | None:
-    if not (given := row.count(*_INPUT)) and not row.count(*_READ):
-        return None
-    read, write = row.count(*_READ), row.count(*_WRITE)
-    if write is None:
-        write = Row(as_dict(dig(row.get("ai.response.providerMetadata"), "anthropic"))).count(
-            "cacheCreationInputTokens"
-        )
-    excludes = _COUNTS_UNCACHED_ONLY.search(library) or (given or 0) < (read or 0) + (write or 0)
-    return (exclusive if excludes else inclusive)(given or 0, read, write, None, row.count(*_OUTPUT))
 
 
 def _body(row: Row, attributes: dict[str, Any]) -> dict[str, Any] | None:

@@ -1,9 +1,10 @@
 """The envelopes that OpenTelemetry spans come in: OTLP and Tempo, Jaeger, and flat dumps."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any, NamedTuple
 
-from analyzer.ingest.rows import Row, as_dict, parsed
+from analyzer.ingest.rows import Row, as_dict, dig, parsed
 
 
 class Span(NamedTuple):
@@ -18,37 +19,44 @@ class Span(NamedTuple):
 
 
 def holds_spans(row: Row) -> bool:
-    has_attributes = any(key.startswith("attributes") for key in row.fields)
-    is_flat = has_attributes and row.has_any("span_id", "context", "context.span_id")
-    return is_flat or row.has_any("scope_spans", "instrumentation_library_spans") or row.has("traceID", "spans")
+    has_attributes = any(key.startswith(("attributes", "spanattributes")) for key in row.fields)
+    has_id = row.has_any("span_id", "context", "context.span_id") or row.has("trace_id", "id")
+    is_scoped = row.has_any("scope_spans", "instrumentation_library_spans")
+    return (has_attributes and has_id) or is_scoped or row.has("traceID", "spans")
 
 
-def spans_in(record: dict[str, Any]) -> Iterator[Span]:
+def spans_in(record: dict[str, Any]) -> Iterator[Callable[[], Span]]:
+    """Each is read when called, so that a bad one loses only itself."""
     row = Row(record)
-    if scopes := row.json("scope_spans", "instrumentation_library_spans"):
+    if row.has_any("scope_spans", "instrumentation_library_spans"):
         service = _attributes(row.row("resource").get("attributes")).get("service.name")
-        for scope in map(Row, scopes):
+        for scope in map(Row, row.json("scope_spans", "instrumentation_library_spans") or ()):
             library = scope.row("scope", "instrumentation_library").text("name")
-            yield from (_span(span, library, service) for span in scope.json("spans") or ())
+            yield from (partial(_span, span, library, service) for span in scope.json("spans") or ())
     elif row.has("spans"):
         processes = as_dict(row.get("processes"))
         for span in row.json("spans"):
-            yield _span(span, None, as_dict(processes.get(span.get("processID"))).get("serviceName"))
+            yield partial(_span, span, None, as_dict(processes.get(span.get("processID"))).get("serviceName"))
     else:
         resource = row.row("resource")
         service = _attributes(resource.get("attributes")).get("service.name") or resource.text("service.name")
-        yield _span(record, row.row("scope", "instrumentation_scope").text("name"), service)
+        library = row.row("scope", "instrumentation_scope", "instrumentation_library").text("name")
+        yield partial(_span, record, library or row.text("scope_name"), service or row.text("service_name"))
 
 
 def _span(fields: dict[str, Any], library: str | None, service: object) -> Span:
     row = Row(fields)
     columns = {key.removeprefix("attributes."): value for key, value in fields.items() if key.startswith("attributes.")}
-    attributes = _attributes(row.get("attributes", "tags")) | columns
+    attributes = _attributes(row.get("attributes", "span_attributes", "tags")) | _attributes(columns)
     context, status = row.row("context"), row.row("status")
     trace = row.text("trace_id", "context.trace_id") or context.text("trace_id")
-    own = row.text("span_id", "context.span_id") or context.text("span_id")
-    parent = row.text("parent_span_id", "parent_id") or Row(next(iter(row.json("references") or ()), {})).text("spanID")
-    start, end = row.time("start_time_unix_nano", "start_time"), row.time("end_time_unix_nano", "end_time")
+    own = row.text("span_id", "context.span_id") or context.text("span_id") or row.text("id")
+    if not own:
+        raise ValueError("it has no span id")
+    reference = dig(row.get("references"), 0) or row.json("parent_span_context", "parent")
+    parent = row.text("parent_span_id", "parent_id") or Row(as_dict(reference)).text("span_id")
+    start = row.time("start_time_unix_nano", "start_time", "start_timestamp", "timestamp")
+    end = row.time("end_time_unix_nano", "end_time", "end_timestamp")
     if start and row.has("operation_name", "duration"):
         end = start + (row.number("duration") or 0) / 1e6
     has_failed = (status.text("code", "status_code") or "").endswith(("2", "ERROR")) or attributes.get("error") is True
@@ -70,6 +78,8 @@ def _attributes(listed: Any, prefix: str = "") -> dict[str, Any]:
 def _value(typed: Any) -> Any:
     if not isinstance(typed, dict):
         return typed
+    if "stringValue" in typed:
+        return typed["stringValue"]
     if "arrayValue" in typed:
         return [_value(item) for item in typed["arrayValue"].get("values", ())]
     if "kvlistValue" in typed:
