@@ -11,7 +11,10 @@ _WINDOW_BYTES = 4 * CONTEXT_CHARACTERS
 _SMALL_CHANGE_BYTES = 200
 _LONGEST_VALUE = 36
 
-_MONTH = r"(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)[a-z]*\.?"
+_MONTH = (
+    r"\b(?:Jan(?:uary)?|Feb(?:ruary)?|Mar(?:ch)?|Apr(?:il)?|May|June?|July?|Aug(?:ust)?"
+    r"|(?:Sept?|Nov|Dec)(?:ember)?|Oct(?:ober)?)\b\.?"
+)
 _VALUES = {
     "timestamp": re.compile(
         r"\d{4}[-/.]\d\d?[-/.]\d\d?(?:[T _]\d\d[-:]?\d\d(?:[-:]?\d\d(?:[.,]\d+)?)?|[T ]\d\d\b)?"

@@ -1,0 +1,114 @@
+"""Writes the synthetic logs that the benchmarks read. `scale` 1 gives the full sizes."""
+
+import json
+from collections.abc import Callable, Iterable, Iterator
+from heapq import merge
+from itertools import groupby
+from pathlib import Path
+
+from sample_logs import story
+from sample_logs.provider import Json, Sent, exchanges
+from sample_logs.writing import START, Writer, cached, claude, clock, said, write_log
+
+Application = Callable[[Writer, float], Iterator[Sent]]
+DAY = 86_400
+
+
+def _interleaved(applications: Iterable[Application], copies: int, hours: float) -> Iterator[Json]:
+    logs = []
+    for application in applications:
+        for copy in range(copies):
+            name = f"{application.__name__}-{copy}"
+            traffic = (sent._replace(extra={"tags": [name]}) for sent in application(Writer(name), hours))
+            logs.append(exchanges(traffic, name))
+    return merge(*logs, key=lambda record: record["timestamp"])
+
+
+def agents(folder: Path, scale: float) -> None:
+    write_log(folder / "log.jsonl", _interleaved([story.coding_agent], 40, 14 * scale))
+
+
+def mixed(folder: Path, scale: float) -> None:
+    write_log(folder / "log.jsonl", _interleaved(story.APPLICATIONS, 20, 8 * scale))
+
+
+def usage(folder: Path, scale: float) -> None:
+    """One day of 20 templates, repeated under other labels and ids."""
+    day = [
+        json.dumps(record | {"request": None, "tags": None, "template": record["tags"][0] + "-COPY"}).replace(
+            '"id": "', '"id": "COPY'
+        )
+        for record in _interleaved(story.APPLICATIONS, 4, 24)
+    ]
+    with (folder / "log.jsonl").open("w") as log:
+        for line in day:
+            line = line.replace('"request": null, ', "").replace('"tags": null, ', "")
+            log.writelines(line.replace("COPY", f"{copy:02}") + "\n" for copy in range(max(1, round(54 * scale))))
+
+
+def transcripts(folder: Path, scale: float) -> None:
+    """Claude Code sessions of 90 calls. Each call takes a line for the tool's result and two for the answer."""
+    writer = Writer("transcripts")
+    prose = writer.prose(100_000)
+    (folder / "projects" / "shop").mkdir(parents=True)
+    for _ in range(round(1900 * scale)):
+        session, at, cached_tokens, parent = writer.identifier(), START + writer.uniform(0, 6 * DAY), 0, None
+        lines = []
+        for _ in range(90):
+            start, at = writer.randrange(len(prose) - 6000), at + writer.uniform(5, 30)
+            result = prose[start : start + writer.randint(300, 6000)]
+            write = len(result) // 4 + (150 if cached_tokens else 18_000)
+            counts = {"cache_read_input_tokens": cached_tokens, "cache_creation_input_tokens": write}
+            answer = {"id": f"msg_{writer.identifier()}", "model": "claude-sonnet-4-6", "role": "assistant"}
+            answer_usage = {"usage": {"input_tokens": 3, "output_tokens": 150, **counts}}
+            cached_tokens += write
+            for message in [said("user", result)] + 2 * [said("assistant", result[:500]) | answer | answer_usage]:
+                line = {"parentUuid": parent, "sessionId": session, "type": message["role"], "message": message}
+                parent = writer.identifier()
+                lines.append(
+                    line | {"uuid": parent, "requestId": answer["id"], "timestamp": clock(at), "version": "2.1.0"}
+                )
+        write_log(folder / "projects" / "shop" / f"{session}.jsonl", lines)
+
+
+def many_templates(folder: Path, scale: float) -> None:
+    writer = Writer("templates")
+    preamble = writer.prose(300)
+
+    def traffic() -> Iterator[Sent]:
+        for number in range(round(10_000 * scale)):
+            head, tail = preamble + writer.prose(300), writer.prose(700)
+            for at in writer.times(0.4, 200, 280):
+                system = f"{head}\n{clock(at) if number % 4 == 0 else ''}\n{tail}"
+                yield Sent(at, claude([cached(system)], [said("user", writer.sentence())]))
+
+    write_log(folder / "log.jsonl", exchanges(traffic()))
+
+
+def long_conversation(folder: Path, scale: float) -> None:
+    writer = Writer("conversation")
+    system = [cached(writer.prose(1500))]
+    turns = [said(role, writer.prose(32)) for _ in range(round(2000 * scale)) for role in ("user", "assistant")]
+    traffic = (
+        Sent(START + 10 * end, claude(system, turns[:end], cache_control={"type": "ephemeral"}))
+        for end in range(1, len(turns), 2)
+    )
+    write_log(folder / "log.jsonl", exchanges(traffic))
+
+
+def small_files(folder: Path, scale: float) -> None:
+    for number, record in enumerate(_interleaved([story.order_assistant], 100, 14 * scale)):
+        write_log(folder / f"{number % 100}" / f"{number}.jsonl", [record])
+
+
+def days(folder: Path, scale: float) -> None:
+    """31 daily files."""
+    traffic = _interleaved(story.APPLICATIONS, max(1, round(2 * scale)), 31 * 24 - 8)
+    for day, records in groupby(traffic, lambda record: record["timestamp"][:10]):
+        write_log(folder / f"{day}.jsonl", records)
+
+
+WORKLOADS = {
+    workload.__name__: workload
+    for workload in (agents, mixed, usage, transcripts, many_templates, long_conversation, small_files, days)
+}

@@ -1,0 +1,132 @@
+"""The commands as a user runs them: streams, exit statuses and formats."""
+
+import csv
+import io
+import json
+import subprocess
+import sys
+
+import polars as pl
+import pytest
+from running import COMMAND
+
+from analyzer.cli import app
+from sample_logs import story
+from sample_logs.provider import exchanges
+from sample_logs.writing import START, Writer, json_lines
+
+LOG = json_lines(exchanges(story.support_triage(Writer("cli"), hours=0.3, broken_from=START))).decode()
+
+
+def test_analyze_leads_with_the_finding_and_points_at_the_character(tool):
+    done = tool.cli("analyze", "-", input=LOG + "not json\n")
+    lines = done.stdout.splitlines()
+    now = next(number for number, line in enumerate(lines) if line.strip().startswith("now "))
+    was_line, now_line, caret = lines[now - 1], lines[now], lines[now + 1].index("^")
+    assert done.returncode == 0
+    assert "1. You triage support tickets for the shop" in lines
+    assert was_line[12:caret] == now_line[12:caret]
+    assert was_line[caret] != now_line[caret]
+    assert "1 rejected record" in " ".join(done.stdout.split())
+    assert f"line {LOG.count(chr(10)) + 1}: it is not valid JSON" in done.stderr
+
+
+def test_a_file_with_nothing_usable_is_an_error_and_leaves_no_database(tool):
+    (tool.folder / "notes.txt").write_text("Remember the milk.\n")
+    done = tool.cli("analyze", "notes.txt")
+    assert (done.returncode, done.stdout, tool.db.exists()) == (1, "", False)
+    assert "notes.txt" in done.stderr
+    assert "Expected JSON lines" in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("arguments", "status", "advice"),
+    [
+        (["report", "--since", "last week"], 2, "2026-12-01"),
+        (["whatif", "free-lunch"], 2, "long-ttl"),
+        (["prune"], 2, "--older-than"),
+        (["explain", "nobody"], 1, "cachewhy report"),
+        (["sql", "select nothing from requests"], 1, "nothing"),
+        (["sql", "delete from internal.calls"], 1, "read-only"),
+        (["analyze", "missing.jsonl"], 1, "does not exist"),
+    ],
+)
+def test_a_mistake_gets_its_status_and_advice(demo, arguments, status, advice):
+    done = demo.cli(*arguments)
+    assert (done.returncode, done.stdout) == (status, "")
+    assert advice in done.stderr
+    assert "Traceback" not in done.stderr
+
+
+def test_explain_takes_a_request_a_template_or_two_requests(demo):
+    request, template = demo.rows("select example_request_id, template from findings where rank = 1")[0]
+    explained = json.loads(demo.cli("explain", request, "--format", "json").stdout)
+    assert (explained["cause"], explained["path"], explained["change"]) == (
+        "prefix_changed",
+        "system[0].text",
+        "timestamp",
+    )
+    assert "Diverging token:" in demo.cli("explain", request).stdout
+    assert "Version 2" in demo.cli("explain", template).stdout
+    compared = json.loads(demo.cli("explain", explained["reference_request_id"], request, "--format", "json").stdout)
+    assert compared[0]["char_offset"] == explained["char_offset"]
+
+
+def test_whatif_says_in_words_when_a_change_loses(demo):
+    printed = demo.cli(
+        "whatif", "long-ttl", "no-caching", "--template", "You look up and change customers' orders"
+    ).stdout
+    assert "long-ttl: loses $" in printed
+    assert "caching costs more than it saves" in printed
+
+
+def test_sql_gives_the_same_rows_in_every_format(demo):
+    query = "select model, sum(prompt_tokens) as tokens, 1.5 as price from requests group by all order by all"
+    expected = [dict(zip(("model", "tokens", "price"), row, strict=True)) for row in demo.rows(query)]
+    assert json.loads(demo.cli("sql", query, "--format", "json").stdout) == expected
+    printed = csv.DictReader(io.StringIO(demo.cli("sql", query, "--format", "csv").stdout))
+    assert list(printed) == [{key: str(value) for key, value in row.items()} for row in expected]
+    demo.cli("sql", query, "--format", "parquet", "--output", "rows.parquet")
+    assert pl.read_parquet(demo.folder / "rows.parquet").to_dicts() == expected
+    assert str(expected[0]["tokens"]) in demo.cli("sql", query).stdout
+
+
+def test_a_report_keeps_to_its_period_and_names_it(demo):
+    before_the_deploy = json.loads(demo.cli("report", "--until", "2026-12-01T11:00Z", "--format", "json").stdout)
+    assert before_the_deploy["period"]["until"] == "2026-12-01T11:00:00Z"
+    assert before_the_deploy["totals"]["requests"] == demo.value(
+        "select count(*) from requests where hour(started_at) < 11"
+    )
+    assert [finding["template"][:10] for finding in before_the_deploy["findings"]] == [
+        "You look u",
+        "You write ",
+        "당신은 온라인 쇼핑",
+    ]
+    assert "no calls, since 2030-01-01" in demo.cli("report", "--since", "2030-01-01").stdout
+
+
+def test_the_demo_keeps_out_of_the_users_database(tool):
+    done = subprocess.run([*COMMAND, "demo", "--no-dashboard"], capture_output=True, encoding="utf-8")
+    assert "1. You triage support tickets for the shop" in done.stdout
+    assert list(tool.folder.iterdir()) == []
+
+
+def test_every_command_has_an_example():
+    assert [
+        command.callback.__name__
+        for command in app.registered_commands
+        if "Example: cachewhy" not in command.callback.__doc__
+    ] == []
+
+
+@pytest.mark.parametrize(
+    ("module", "unwanted"),
+    [
+        ("analyzer.cli", {"duckdb", "polars", "msgspec", "rich"}),
+        ("analyzer.api", {"streamlit", "pandas", "dashboards"}),
+    ],
+)
+def test_imports_stay_light(module, unwanted):
+    code = f"import sys, {module}; print(*sys.modules)"
+    loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
+    assert unwanted.intersection(loaded) == set()
