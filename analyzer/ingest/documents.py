@@ -17,8 +17,12 @@ MORE_PAGES = "An export says has_more: true. Unless its later pages were read to
 
 _ALWAYS_LISTS = re.compile("observations|resourceSpans|batches|logEvents")
 _LISTS = re.compile("data|entries|events|records|results|items|rows|runs|spans|logs|calls|requests|post|patch")
+_ABOUT_A_PAGE = ("meta", "metadata", "pagination", "summary")
 _ENVELOPES = ("log", "trace", "result", "data")
-_RECORD_KEY = re.compile("id|usage|request|response|timestamp|start_time|starting_at|dotted_order|traceID")
+_RECORD_KEY = re.compile(
+    "id|usage|req|request(_body|_id|_json)?|response|url|ts|timestamp|start_time|starting_at|dotted_order|traceID"
+    "|(input|prompt)_tokens"
+)
 _OF_A_CALL = re.compile("(?i)token|usage|model|time|message|span|choices|candidates|content|request|response")
 _DEEPEST_WRAPPER = 6
 _GAP = re.compile(rb"[\s,:]*")
@@ -77,7 +81,12 @@ def _holders(fields: dict[str, msgspec.Raw], depth: int = 0) -> list[str]:
         return []
     if known := list(filter(_LISTS.fullmatch, lists)):
         return known
-    if lists and not any(map(_OF_A_CALL.search, fields.keys() - {"usage", "responses"}.intersection(lists))):
+    is_plain = all(first_byte(value) != b"{" or key in _ABOUT_A_PAGE for key, value in fields.items())
+    if (
+        lists
+        and is_plain
+        and not any(map(_OF_A_CALL.search, fields.keys() - {"usage", "responses"}.intersection(lists)))
+    ):
         return lists
     inner = [key for key in _ENVELOPES if key in fields and first_byte(fields[key]) == b"{" and not depth]
     return [key for key in inner if _holders(_Walk(memoryview(fields[key]), set()).fields(0), 1)]
