@@ -1,6 +1,7 @@
 """The record that every log format is read into, and the columns that carry it through a run."""
 
 from operator import attrgetter
+from typing import Any
 
 import msgspec
 import polars as pl
@@ -93,7 +94,7 @@ _HASH_FIELDS = ("wording", "variant", "opening", "cached_prefix", "last_block")
 
 
 def _schema(record: type[msgspec.Struct]) -> pl.Schema:
-    kinds = {int: pl.Int64(), float: pl.Float64(), str: pl.String(), bytes: pl.Binary()}
+    kinds: dict[Any, pl.DataType] = {int: pl.Int64(), float: pl.Float64(), str: pl.String(), bytes: pl.Binary()}
     kinds_or_null = {**kinds, **{kind | None: dtype for kind, dtype in kinds.items()}}
     fields = [field for field in msgspec.structs.fields(record) if field.name != "prompt"]
     return pl.Schema({f.name: pl.UInt64() if f.name in _HASH_FIELDS else kinds_or_null[f.type] for f in fields})

@@ -20,7 +20,7 @@ _LOOKBACK, _CHUNK, _TRAILER_TOKENS = 20, 200, 4
 class Sent(NamedTuple):
     at: float
     body: Json
-    extra: Json = {}  # more keys for the log line, such as `service`
+    extra: Json = {}  # noqa: RUF012 - more keys for the log line, such as `service`
 
 
 class _Prefix(NamedTuple):
@@ -111,7 +111,8 @@ def _blocks(body: Json) -> Iterator[tuple[str, str | None, bool]]:
     """Each block's text, its marker's lifetime, and whether it belongs to a message."""
     head = [("tool", body.get("tools", [])), ("system", body.get("system", []))]
     for role, content in head + [(message["role"], message["content"]) for message in body["messages"]]:
-        for block in [{"text": content}] if isinstance(content, str) else content:
+        blocks: list[Json] = [{"text": content}] if isinstance(content, str) else content
+        for block in blocks:
             text = block.get("text") or json.dumps({k: v for k, v in block.items() if k not in _MARKERS})
             lifetime = block["cache_control"].get("ttl", "5m") if "cache_control" in block else None
             yield role + text, "30m" if _MARKERS[1] in block else lifetime, role not in ("tool", "system")

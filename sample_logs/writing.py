@@ -42,7 +42,8 @@ class Writer(random.Random):
     def korean(self, tokens: int) -> str:
         def line() -> str:
             first, second, third = self.sample(_KOREAN_TOPICS, 3)
-            return f"- {first} 및 {second} 관련 질문에는 {third} 정책을 {self.choice(_KOREAN_MANNERS)} {self.choice(_KOREAN_ACTIONS)}."
+            manner, action = self.choice(_KOREAN_MANNERS), self.choice(_KOREAN_ACTIONS)
+            return f"- {first} 및 {second} 관련 질문에는 {third} 정책을 {manner} {action}."
 
         return "\n".join(line() for _ in range(max(1, tokens // 28)))
 

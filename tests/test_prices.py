@@ -103,7 +103,10 @@ def test_own_prices_and_aliases_also_price_stored_calls(tool):
 
 
 def test_unread_writes_are_pending_until_they_expire_and_then_priced_by_lifetime(tool):
-    waste = "select unread_write_tokens, pending_write_tokens, unread_write_usd, wasted_write_usd from requests where write_tokens > 0"
+    waste = (
+        "select unread_write_tokens, pending_write_tokens, unread_write_usd, wasted_write_usd from requests where "
+        "write_tokens > 0"
+    )
     tool.feed([anthropic(write=100_000, long=40_000)])
     assert tool.rows(waste) == [(0, 100_000, 0, 0)]
     tool.feed([anthropic(plain=1, when="2026-12-01T13:00:01Z")], "later.jsonl")

@@ -121,7 +121,8 @@ def test_without_bodies_a_conversation_gets_the_causes_that_counts_prove(tool):
 
 def test_the_demo_tells_its_story(demo):
     found = demo.rows(
-        "select template, findings.cause, change from findings left join divergences on request_id = example_request_id order by rank"
+        "select template, findings.cause, change from findings left join divergences on request_id = "
+        "example_request_id order by rank"
     )
     assert found == [
         ("You triage support tickets for the shop", "prefix_changed", "timestamp"),

@@ -1,6 +1,7 @@
 """Gives calls their verdicts and the savings of their fixes, spreading the replay over the workers."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from functools import partial
 from heapq import heapreplace
 from operator import attrgetter
@@ -72,7 +73,7 @@ def judge(
 
 
 def _parts(calls: pl.DataFrame, worker_count: int) -> list[pl.DataFrame]:
-    """Independent parts of similar size. Templates that start with the same block may share entries, so stay together."""
+    """Independent parts of similar size. Templates with the same first block may share entries, so stay together."""
     family: dict[object, object] = {}
 
     def root(member: object) -> object:
@@ -107,7 +108,7 @@ def _judge_bodies(calls: pl.DataFrame, tried: Tried, shelf: Shelf, config: Confi
 
 def _verdicts(turns: list[Turn]) -> pl.DataFrame:
     nothing = (None,) * len(Divergence._fields)
-    columns = dict(
+    columns: dict[str, Sequence[object]] = dict(
         zip(Divergence._fields, zip(*(turn.divergence or nothing for turn in turns), strict=True), strict=True)
     )
     columns["reference_request_id"] = [turn.reference and turn.reference.request_id for turn in turns]

@@ -10,9 +10,7 @@ from analyzer.frames import distinct_keys, looked_up
 from analyzer.providers.prices import Band, PriceList
 from analyzer.providers.rules import Rulebook
 
-PRICE_COLUMNS = pl.Schema(
-    dict.fromkeys(Band._fields[1:-1], pl.Float64()) | {"is_price_estimated": pl.Boolean()}  # type: ignore[arg-type]
-)
+PRICE_COLUMNS = pl.Schema(dict.fromkeys(Band._fields[1:-1], pl.Float64()) | {"is_price_estimated": pl.Boolean()})
 _DAY, _HALF_HOUR = 86_400, 1800
 _NO_PRICE = (None,) * len(PRICE_COLUMNS)
 
@@ -51,11 +49,11 @@ def with_rules(calls: pl.DataFrame, rulebook: Rulebook) -> pl.DataFrame:
         rules = rulebook[provider, model]
         lifetime = rules.retention_seconds.get(retention, rules.lifetime_seconds)
         found.append((rules.style, rules.minimum_tokens, lifetime, rules.long_lifetime_seconds))
-    schema = {
+    schema: dict[str, pl.DataType] = {
         "style": pl.Enum(["markers", "implicit", "automatic"]),
-        "minimum": pl.Int64,
-        "short": pl.Float64,
-        "long": pl.Float64,
+        "minimum": pl.Int64(),
+        "short": pl.Float64(),
+        "long": pl.Float64(),
     }
     return calls.with_columns(looked_up(keys, distinct, pl.DataFrame(found, schema, orient="row")))
 

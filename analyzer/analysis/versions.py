@@ -10,7 +10,7 @@ from analyzer.prompts.pages import Texts
 c = pl.col
 LASTING_REQUESTS = 8
 VERSION_COLUMNS = pl.Schema(
-    {"call_no": pl.Int64(), "is_changing": pl.Boolean()} | dict.fromkeys(("path", "change", "was", "now"), pl.String())  # type: ignore[operator]
+    {"call_no": pl.Int64(), "is_changing": pl.Boolean()} | dict.fromkeys(("path", "change", "was", "now"), pl.String())
 )
 
 

@@ -95,7 +95,8 @@ def settle_buckets(store: Connection) -> None:
         list(distinct scope), list(distinct api_key) from internal.buckets group by all"""
     )
     store.rows(
-        "update internal.buckets set is_superseded = (source_file, started_at) in (select source_file, started_at from lost)",
+        "update internal.buckets set is_superseded = (source_file, started_at) in (select source_file, started_at "
+        "from lost)",
         lost=superseded([Period(*period) for period in periods]),
     )
 
@@ -116,7 +117,7 @@ def store_logs(store: Connection, intake: Intake, sources: list[Source], run_id:
             for t in tallies
         ],
         dict.fromkeys(("source_file", "stored_in", "format"), pl.String)
-        | dict.fromkeys(("records", "failed_calls", "replayed_responses", "resumed_after"), pl.Int64),  # type: ignore[operator]
+        | dict.fromkeys(("records", "failed_calls", "replayed_responses", "resumed_after"), pl.Int64),
         orient="row",
     ).with_columns(notes=pl.Series([sorted(t.notes) for t in tallies], dtype=pl.List(pl.String)))
     store.rows(

@@ -39,7 +39,8 @@ def what_if(
                 raise ConfigError(f"No template is called {template!r}. `cachewhy report` lists them.")
             narrow(stored, selection._replace(template_id=(template_id,)))
         calls = stored.frame(
-            f"select {', '.join(_STORED)}, cost_usd from selected_calls join (select call_no, cost_usd from requests) using (call_no)"
+            f"select {', '.join(_STORED)}, cost_usd from selected_calls join (select call_no, cost_usd from requests) "
+            "using (call_no)"
         )
         names = stored.frame("select template_id, coalesce(name, template_id) as template from internal.templates")
     names = with_categories(names)

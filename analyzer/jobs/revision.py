@@ -118,7 +118,8 @@ def _known_templates(stored: Connection, new: pl.DataFrame) -> Known:
         fresh=wordings,
     )
     usage = stored.rows(
-        f"select template_id, min(started_at), max(started_at), approx_count_distinct(opening) {discovered} group by all"
+        f"select template_id, min(started_at), max(started_at), approx_count_distinct(opening) {discovered} group by "
+        "all"
     )
     return Known(templates, dict(by_wording), {row[0]: row[1:] for row in usage})
 
@@ -164,7 +165,7 @@ def _with_verdicts(calls: pl.DataFrame, verdicts: pl.DataFrame) -> pl.DataFrame:
 
 
 def _changed_savings(savings: pl.DataFrame, calls: pl.DataFrame, tried: Tried) -> pl.DataFrame:
-    """A settled call keeps its savings, except those that rest on unread writes and those of a fix new to its template."""
+    """A settled call keeps its savings, except those that rest on unread writes or whose fix is newly priced."""
     keys = ("template_id", "cause", "fix")
     known = pl.DataFrame(list(tried), dict.fromkeys(keys, pl.Categorical), orient="row").with_columns(was_tried=True)
     placed = savings.join(calls.select("call_no", "is_settled", "is_final"), on="call_no").join(

@@ -130,15 +130,17 @@ def notes(stored: Connection, totals: Row, templates: list[Row], coverage: Row) 
     wordings = {
         "unpriced": "Calls with no known price, left out of all dollars: {} ({models}). "
         "Add a price or an alias in cachewhy.toml.",
-        "partial": "Templates whose log looks partial or sampled: {}. Many of their reads have no logged write, so their "
-        "waste is an upper bound, and no finding rests on a missing call.",
+        "partial": "Templates whose log looks partial or sampled: {}. Many of their reads have no logged write, so "
+        "their waste is an upper bound, and no finding rests on a missing call.",
         "without_bodies": "Calls with no request body: {}. Their causes and unread writes are estimates from counts. "
         "Log bodies to see where a prompt diverges (docs/recording.md).",
         "grouped": "Templates with no bodies and no label, grouped by service, or by key and model: {}.",
         "without_cache_counts": "Calls that report no cache counts, left out of the hit ratios: {}.",
         "contradictory": "Calls whose counts contradict each other, kept and flagged: {}.",
-        "without_time": "Calls with no time: {}. Their files replay alone, in file order, at today's prices, and nothing expires.",
-        "with_cut_bodies": "Calls whose body the logger cut or redacted: {}. A change in the missing part cannot be seen.",
+        "without_time": "Calls with no time: {}. Their files replay alone, in file order, at today's prices, and "
+        "nothing expires.",
+        "with_cut_bodies": "Calls whose body the logger cut or redacted: {}. A change in the missing part cannot be "
+        "seen.",
         "with_rebuilt_bodies": "Calls whose body the logger rebuilt: {}. Paths are into the rebuilt body. It may lack "
         "cache markers, and key order is never blamed.",
         "with_estimated_writes": "Calls whose write count is an estimate from their billed cache cost: {}.",

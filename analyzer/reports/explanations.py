@@ -25,8 +25,9 @@ def request_document(explained: RequestExplanation) -> Iterator[Part]:
         is_aside=True,
     )
     yield Paragraph(
-        f"{number(row['prompt_tokens'])} prompt tokens: {number(row['read_tokens'])} read, {number(row['write_tokens'])} written, "
-        f"{number(row['uncached_tokens'])} uncached. Cost {usd(row['cost_usd'])}, wasted writes {usd(row['wasted_write_usd'])}."
+        f"{number(row['prompt_tokens'])} prompt tokens: {number(row['read_tokens'])} read, "
+        f"{number(row['write_tokens'])} written, {number(row['uncached_tokens'])} uncached. Cost "
+        f"{usd(row['cost_usd'])}, wasted writes {usd(row['wasted_write_usd'])}."
     )
     yield Paragraph(cause.explanation, lead=f"{cause.slug}{' (inferred from counts)' if row['is_inferred'] else ''}:")
     if row["reference_request_id"]:
@@ -54,8 +55,8 @@ def template_document(explained: TemplateExplanation) -> Iterator[Part]:
         f"{row['template_id']} · {row['basis']} · {period(row['first_seen_at'], row['last_seen_at'])}", is_aside=True
     )
     yield Paragraph(
-        f"{counted(row['requests'], 'request')} · hit ratio {percent(row['hit_ratio'])} · cost {usd(row['cost_usd'])} · "
-        f"wasted writes {'at most ' if row['is_partial'] else ''}{usd(row['wasted_write_usd'])}"
+        f"{counted(row['requests'], 'request')} · hit ratio {percent(row['hit_ratio'])} · cost {usd(row['cost_usd'])} "
+        f"· wasted writes {'at most ' if row['is_partial'] else ''}{usd(row['wasted_write_usd'])}"
     )
     if row["hit_first_token_ms"] or row["miss_first_token_ms"]:
         hit, miss = (row[key] and f"{row[key]:,.0f} ms" for key in ("hit_first_token_ms", "miss_first_token_ms"))
@@ -118,8 +119,8 @@ def whatif_document(rows: list[Row], limit: int) -> Iterator[Part]:
     ]
     yield table(shown, columns, text_columns=2)
     yield Paragraph(
-        "Savings are estimates, and a negative one is a loss. The last column counts the logged reads that the replay of "
-        "the unchanged traffic predicts.",
+        "Savings are estimates, and a negative one is a loss. The last column counts the logged reads that the "
+        "replay of the unchanged traffic predicts.",
         is_aside=True,
     )
 

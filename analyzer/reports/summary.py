@@ -110,7 +110,8 @@ def _standing(finding: Row) -> str:
         status = f"resolved after {moment(finding['last_seen_at'])}{saved}"
     else:
         status = finding["status"] + (f", since {moment(finding['first_seen_at'])}" if finding["first_seen_at"] else "")
-    return f"· {finding['cause']} in {counted(finding['requests'], 'request')} · hit ratio {percent(finding['hit_ratio'])}{after} · {status}"
+    extent = f"{finding['cause']} in {counted(finding['requests'], 'request')}"
+    return f"· {extent} · hit ratio {percent(finding['hit_ratio'])}{after} · {status}"
 
 
 def _totals_line(report: Report) -> str:
@@ -138,15 +139,18 @@ def _templates(report: Report, limit: int) -> Iterator[Part]:
     if len(report.templates) > limit:
         yield Paragraph(f"And {len(report.templates) - limit:,} more, in the `templates` view.", is_aside=True)
     for row in report.regressions[:limit]:
-        fall = f"the hit ratio fell to {percent(row['hit_ratio'])} in the newest 24 hours, from {percent(row['baseline_hit_ratio'])}."
+        fall = (
+            f"the hit ratio fell to {percent(row['hit_ratio'])} in the newest 24 hours, from "
+            f"{percent(row['baseline_hit_ratio'])}."
+        )
         yield Paragraph(fall, lead=f"{row['template']}:")
 
 
 def _usage_exports(usage: Row, limit: int) -> Iterator[Part]:
     yield Heading("Usage exports")
     yield Paragraph(
-        f"Spend {usd(usage['cost_usd'])} · hit ratio {percent(usage['hit_ratio'])} · write spend {usd(usage['write_usd'])} · "
-        f"wasted writes at least {usd(usage['least_wasted_write_usd'])} (a lower bound)"
+        f"Spend {usd(usage['cost_usd'])} · hit ratio {percent(usage['hit_ratio'])} · write spend "
+        f"{usd(usage['write_usd'])} · wasted writes at least {usd(usage['least_wasted_write_usd'])} (a lower bound)"
     )
     if usage["unpriced_rows"]:
         yield Paragraph(

@@ -147,4 +147,4 @@ def _brief(value: Any) -> str:
 
 def _excerpt(block_id: int, texts: Texts) -> str | None:
     payload = texts(block_id)
-    return payload and role_and_body(payload[: 5 * _EXCERPT])[1].decode(errors="ignore")[:_EXCERPT] or None
+    return role_and_body(payload[: 5 * _EXCERPT])[1].decode(errors="ignore")[:_EXCERPT] if payload else None

@@ -20,9 +20,9 @@ def advise(evidence: Evidence) -> Advice:
 CAUSE = Cause(
     "breakpoint_misplaced",
     "The breakpoint is on text that never comes back",
-    explanation="The request shares a cacheable prefix with earlier ones, but every breakpoint lies after it, on a block "
-    "that is new each time. Entries exist only at breakpoints, so each request writes one that nothing can read. From "
-    "GPT-5.6 on, OpenAI does this by default to a fixed system prompt followed by a changing question.",
+    explanation="The request shares a cacheable prefix with earlier ones, but every breakpoint lies after it, on a "
+    "block that is new each time. Entries exist only at breakpoints, so each request writes one that nothing can "
+    "read. From GPT-5.6 on, OpenAI does this by default to a fixed system prompt followed by a changing question.",
     not_to_confuse="A breakpoint on a document or a turn that later requests do read is well placed.",
     remedy="Mark the last block that stays the same.",
     advise=advise,

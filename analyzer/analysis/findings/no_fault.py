@@ -20,17 +20,18 @@ COLD_START = Cause(
 PROVIDER_MISS = Cause(
     "provider_miss",
     "The provider missed",
-    explanation="The prefix was intact and alive, with the same model, scope and settings, and the request still missed. "
-    "Automatic caches are best effort: entries are evicted, and requests are routed to cold machines.",
+    explanation="The prefix was intact and alive, with the same model, scope and settings, and the request still "
+    "missed. Automatic caches are best effort: entries are evicted, and requests are routed to cold machines.",
     not_to_confuse="A change that the log does not show, such as a beta header, looks the same.",
-    remedy="On OpenAI models before GPT-5.6, a stable `prompt_cache_key` steers requests to the same machine. Otherwise, "
-    "take the request ids to the provider.",
+    remedy="On OpenAI models before GPT-5.6, a stable `prompt_cache_key` steers requests to the same machine. "
+    "Otherwise, take the request ids to the provider.",
 )
 UNKNOWN = Cause(
     "unknown",
     "Cannot be judged from this log",
-    explanation="The log lacks what is needed: the cache counts, the request body, or a part of the body that the logger "
-    "cut or the provider holds.",
+    explanation="The log lacks what is needed: the cache counts, the request body, or a part of the body that the "
+    "logger cut or the provider holds.",
     not_to_confuse="It does not mean that the request missed.",
-    remedy="Log the whole request body and the provider's usage object. A `conversation` id helps where bodies cannot be kept.",
+    remedy="Log the whole request body and the provider's usage object. A `conversation` id helps where bodies "
+    "cannot be kept.",
 )

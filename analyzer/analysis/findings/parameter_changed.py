@@ -20,8 +20,9 @@ CAUSE = Cause(
     "parameter_changed",
     "A setting changes",
     explanation="The request sent cached text with another setting that is part of the cache key. On Claude, "
-    "`tool_choice`, `thinking` and the effort lose the messages, and `speed` and the output format also lose the system "
-    "prompt. On OpenAI, the output format, effort, verbosity, `parallel_tool_calls` and `service_tier` lose everything.",
+    "`tool_choice`, `thinking` and the effort lose the messages, and `speed` and the output format also lose the "
+    "system prompt. On OpenAI, the output format, effort, verbosity, `parallel_tool_calls` and `service_tier` lose "
+    "everything.",
     not_to_confuse="Sampling settings such as the temperature and `max_tokens` do not matter.",
     remedy="Choose these settings at the start of a conversation and keep them.",
     advise=advise,

@@ -56,9 +56,13 @@ def advise(evidence: Evidence) -> Advice:
         word = f" The provider reports {call['detail']}." if call["detail"] else ""
         return Advice(
             f"Reads fall back although the cache was still alive, so the prompt changed (inferred from counts).{word}",
-            "Keep tools, instructions and earlier messages the same between calls. Log request bodies to see the place.",
+            "Keep tools, instructions and earlier messages the same between calls. Log request bodies to see the "
+            "place.",
         )
-    summary = f"The prefix changes: {WHAT[call['change']]} in {place(call['path'], call['char_offset'], call['token_index'])}."
+    summary = (
+        f"The prefix changes: {WHAT[call['change']]} in "
+        f"{place(call['path'], call['char_offset'], call['token_index'])}."
+    )
     for other in evidence.other_changes:
         summary += f" Also {WHAT[other.change]} in {place(other.path, other.char_offset)}."
     fell_to = f"token {call['read_tokens']:,}" if call["read_tokens"] else "the start of the prompt"

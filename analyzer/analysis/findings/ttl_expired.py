@@ -18,7 +18,10 @@ def advise(evidence: Evidence) -> Advice:
         fix = "Ask for extended retention, which costs nothing extra."
         return Advice(summary, fix, retention.format(call["retention"] or "in_memory"), retention.format("24h"))
     where = " on the tools and instructions only" if evidence.fix is LONG_TTL_INSTRUCTIONS else ""
-    fix = f"Use the lifetime of {spoken(rules.long_lifetime_seconds or 0)}{where}. The saving is net of its dearer writes."
+    fix = (
+        f"Use the lifetime of {spoken(rules.long_lifetime_seconds or 0)}{where}. The saving is net of its dearer "
+        "writes."
+    )
     if rules.style == "implicit":
         return Advice(summary, fix, '"prompt_cache_options": {"ttl": "30m"}', '"prompt_cache_options": {"ttl": "12h"}')
     return Advice(summary, fix, evidence.marker(), evidence.marker(is_long=True))
@@ -29,10 +32,10 @@ CAUSE = Cause(
     "The cache expires between calls",
     explanation="The request sent a prefix that had been cached, but too late. A lifetime runs from the start of the "
     "last request that used the entry, so a long generation or a slow tool uses it up.",
-    not_to_confuse="It is a finding only where the long lifetime would have cost less. Its writes cost 2 times the input "
-    "price on Claude and 2.5 times on OpenAI, so it often loses money.",
-    remedy="Use the long lifetime, on the tools and instructions alone if only they come back, or send the calls closer "
-    "together.",
+    not_to_confuse="It is a finding only where the long lifetime would have cost less. Its writes cost 2 times the "
+    "input price on Claude and 2.5 times on OpenAI, so it often loses money.",
+    remedy="Use the long lifetime, on the tools and instructions alone if only they come back, or send the calls "
+    "closer together.",
     advise=advise,
     fixes=(LONG_TTL, LONG_TTL_INSTRUCTIONS),
     worth_pricing={LONG_TTL_INSTRUCTIONS: pl.col("shared_blocks") <= pl.col("head_blocks")},

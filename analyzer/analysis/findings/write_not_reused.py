@@ -9,11 +9,15 @@ _LEAST_UNREAD_TOKENS = 256
 
 def advise(evidence: Evidence) -> Advice:
     call = evidence.call
-    summary = f"Requests write about {call['unread_tokens']:,} tokens each that do not come back often enough to repay the write."
+    summary = (
+        f"Requests write about {call['unread_tokens']:,} tokens each that do not come back often enough to repay the "
+        "write."
+    )
     if call["is_inferred"]:
         return Advice(
             f"{summary} Counts alone cannot show whether that content is new or a changing value breaks its prefix.",
-            "Log request bodies to find out: curing a broken prefix saves far more. If the content is new, remove its marker.",
+            "Log request bodies to find out: curing a broken prefix saves far more. If the content is new, remove "
+            "its marker.",
         )
     if evidence.rules.style == "implicit":
         fix = "Turn off the breakpoint on the last message, and mark only the fixed prefix."
@@ -31,9 +35,9 @@ def advise(evidence: Evidence) -> Advice:
 CAUSE = Cause(
     "write_not_reused",
     "Writes are not read again",
-    explanation="A marker caches content that does not come back often enough to repay the write. A default write needs "
-    "one read to pay off, and a long-lived one needs two. This is only ever a finding: the requests themselves are hits "
-    "or cold starts.",
+    explanation="A marker caches content that does not come back often enough to repay the write. A default write "
+    "needs one read to pay off, and a long-lived one needs two. This is only ever a finding: the requests themselves "
+    "are hits or cold starts.",
     not_to_confuse="A conversation's last write is never read, and that is the price of the others. Writes that are "
     "still alive at the end of the log do not count. A partial log hides reads, so it never gets this finding.",
     remedy="Remove the marker from the content that is used once.",

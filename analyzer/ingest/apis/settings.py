@@ -6,6 +6,8 @@ from typing import Any
 import msgspec
 from xxhash import xxh3_64_hexdigest
 
+from analyzer.ingest.rows import as_dict
+
 # The order in which `settings_of` takes them.
 PARAMETERS = (
     "tool_choice",
@@ -21,7 +23,8 @@ PARAMETERS = (
     "service_tier",
     "additionalModelRequestFields",
 )
-_DEFAULTS = ("auto", "default", "standard", {"type": "auto"}, {"auto": {}}, {"type": "disabled"}, {"type": "text"})
+_DEFAULTS: list[object] = ["auto", "default", "standard", {"auto": {}}]
+_DEFAULTS += [{"type": kind} for kind in ("auto", "disabled", "text")]
 _LONGEST_VALUE = 80
 
 
@@ -30,8 +33,7 @@ def settings_of(encoded: bytes) -> str:
     """A JSON object of the settings that differ from their default, from a JSON list of PARAMETERS."""
     sent = dict(zip(PARAMETERS, msgspec.json.decode(encoded), strict=True))
     output, text, reasoning, extra = (
-        sent[name] if isinstance(sent[name], dict) else {}
-        for name in ("output_config", "text", "reasoning", "additionalModelRequestFields")
+        as_dict(sent[name]) for name in ("output_config", "text", "reasoning", "additionalModelRequestFields")
     )
     named = {
         "tool_choice": sent["tool_choice"],

@@ -1,0 +1,153 @@
+"""Prints the tables of docs/performance.md: `python -m benchmarks FOLDER`. The logs are kept there for the next run."""
+
+import argparse
+import shutil
+import sys
+import time
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+
+import analyzer
+from analyzer.jobs.demo import analyze_samples
+from benchmarks.timing import CACHEWHY, Timing, median, parse_only, timed
+from benchmarks.workloads import WORKLOADS
+
+Rows = Iterator[tuple[object, ...]]
+
+
+class Bench:
+    def __init__(self, folder: Path, scale: float, runs: int) -> None:
+        self.folder, self.scale, self.runs = folder, scale, runs
+
+    def logs(self, workload: str) -> Path:
+        folder = self.folder / workload
+        if not (folder / ".done").exists():
+            shutil.rmtree(folder, ignore_errors=True)
+            folder.mkdir(parents=True)
+            WORKLOADS[workload](folder, self.scale)
+            (folder / ".done").touch()
+        return folder
+
+    def analyze(self, name: str, *paths: Path, start_from: Path | None = None) -> Timing:
+        db = self.folder / f"{name}.duckdb"
+        db.unlink(missing_ok=True)
+        if start_from:
+            shutil.copy(start_from, db)
+        return timed([*CACHEWHY, "analyze", *paths, "--db", db])
+
+    def database(self, workload: str) -> Path:
+        db = self.folder / f"{workload}.duckdb"
+        if not db.exists() and workload == "demo":
+            analyze_samples(db)
+        elif not db.exists():
+            self.analyze(workload, self.logs(workload))
+        return db
+
+    def beside_parsing(self, folder: Path, run: Callable[[], Timing]) -> tuple[str, str, str]:
+        def pair() -> tuple[float, float, float]:
+            base, own = parse_only(folder), run()
+            return own.seconds / base.seconds, own.seconds, own.peak_mb
+
+        ratio, seconds, peak_mb = median(self.runs, pair)
+        return f"{ratio:.2f}x", f"{seconds:.1f} s", f"{peak_mb:,.0f} MB"
+
+
+def analysis(bench: Bench) -> Rows:
+    yield "Workload", "Log", "Calls", "Against parsing", "Time", "Peak memory", "Database"
+    for name in (name for name in WORKLOADS if name != "days"):
+        folder = bench.logs(name)
+        size = sum(file.stat().st_size for file in folder.rglob("*.jsonl"))
+        figures, db = bench.beside_parsing(folder, partial(bench.analyze, name, folder)), bench.database(name)
+        calls = analyzer.sql("select count(*) from requests", db=db).item()
+        yield name, f"{size / 1e6:,.0f} MB", f"{calls:,}", *figures, f"{db.stat().st_size / size:.1%}"
+
+
+def peers(bench: Bench) -> Rows:
+    """Those that are on PATH. Each is pointed at the synthetic logs alone."""
+    yield "Tool", "Workload", "Against parsing", "Time", "Peak memory"
+    if command := shutil.which("cacheeconomics"):
+        for name in ("agents", "mixed"):
+            arguments = ["analyze", "--from", "bodies", "--allow-unreconciled", bench.logs(name) / "log.jsonl"]
+            run = partial(timed, [command, *arguments], {"CACHEECONOMICS_HMAC_KEY": "synthetic-benchmark-" * 2})
+            yield "cacheeconomics", name, *bench.beside_parsing(bench.logs(name), run)
+    if command := shutil.which("ccusage"):
+        folder = bench.logs("transcripts")
+        own_home = dict.fromkeys(("HOME", "XDG_CONFIG_HOME", "CLAUDE_CONFIG_DIR"), str(folder))
+        run = partial(timed, [command, "claude", "daily", "--json", "--offline"], own_home)
+        yield "ccusage (totals only)", "transcripts", *bench.beside_parsing(folder, run)
+
+
+def nightly(bench: Bench) -> Rows:
+    *month, last = sorted(bench.logs("days").glob("*.jsonl"))
+    first_run, stored = bench.analyze("month", *month), bench.folder / "month.duckdb"
+    yield "Run", "Time"
+    yield f"{len(month)} days into a new database", f"{first_run.seconds:.1f} s"
+    for name, run in {
+        "One day into a new database": partial(bench.analyze, "day", last),
+        f"That day added to the {len(month)}": partial(bench.analyze, "day", *month, last, start_from=stored),
+        "Nothing new": partial(bench.analyze, "day", *month, start_from=stored),
+    }.items():
+        yield name, f"{median(bench.runs, run)[0]:.2f} s"
+
+
+def commands(bench: Bench) -> Rows:
+    names = ("demo", "mixed", "usage")
+    yield "Command", *names
+    for name, command in {
+        "python -c 'import typer'": [sys.executable, "-c", "import typer"],
+        "--help": [*CACHEWHY, "--help"],
+    }.items():
+        yield name, f"{median(bench.runs, partial(timed, command))[0]:.2f} s", "", ""
+    columns = [_command_timings(bench, bench.database(name)) for name in names]
+    for name in columns[0]:
+        yield name, *(f"{column[name]:.2f} s" for column in columns)
+
+
+def _command_timings(bench: Bench, db: Path) -> dict[str, float]:
+    request, template = analyzer.report(db=db).select("example_request_id", "template_id").row(0)
+    query = "select name, hit_ratio from templates"
+    lines = {
+        "report": ["report"],
+        "sql": ["sql", query],
+        "explain REQUEST": ["explain", request],
+        "explain TEMPLATE": ["explain", template],
+        "whatif, one template": ["whatif", "--template", template],
+        "whatif long-ttl, all": ["whatif", "long-ttl"],
+    }
+    functions = {
+        "analyzer.report()": partial(analyzer.report, db=db),
+        "analyzer.sql()": partial(analyzer.sql, query, db=db),
+        "analyzer.explain()": partial(analyzer.explain, request, db=db),
+        "analyzer.whatif()": partial(analyzer.whatif, template=template, db=db),
+    }
+    seconds = {
+        name: median(bench.runs, partial(timed, [*CACHEWHY, *line, "--db", db]))[0] for name, line in lines.items()
+    }
+    return seconds | {name: median(bench.runs, partial(_seconds, call))[0] for name, call in functions.items()}
+
+
+def _seconds(call: Callable[[], object]) -> tuple[float]:
+    start = time.perf_counter()
+    call()
+    return (time.perf_counter() - start,)
+
+
+TABLES = {table.__name__: table for table in (analysis, peers, nightly, commands)}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path, help="outside the repository, with 15 GB free")
+    parser.add_argument("--only", nargs="+", choices=list(TABLES), default=list(TABLES))
+    parser.add_argument("--scale", type=float, default=1, help="of the logs, when they are first written")
+    parser.add_argument("--runs", type=int, default=3)
+    arguments = parser.parse_args()
+    bench = Bench(arguments.folder.resolve(), arguments.scale, arguments.runs)
+    for name in arguments.only:
+        print(f"\n## {name}\n")
+        for number, row in enumerate(TABLES[name](bench)):
+            print(f"| {' | '.join(map(str, row))} |" + ("\n" + "|---" * len(row) + "|") * (number == 0), flush=True)
+
+
+main()
