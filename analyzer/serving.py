@@ -18,7 +18,8 @@ UPLOAD_LIMIT_MB = 2048
 _SECRETS = (Path(".streamlit/secrets.toml"), Path("~/.streamlit/secrets.toml").expanduser())
 
 
-def serve(db: Path, address: str, port: int, config: Path | None = None) -> None:
+def serve(db: Path, address: str, port: int, config: Path | None = None, samples: Path | None = None) -> None:
+    """With `samples`, the app opens on that database, and uploads still go to `db`."""
     is_local = address == "localhost" or _is_loopback(address)
     has_password = bool(os.environ.get("CACHEWHY_PASSWORD"))
     if not (is_local or has_password or _has_login()):
@@ -26,6 +27,7 @@ def serve(db: Path, address: str, port: int, config: Path | None = None) -> None
             f"Listening on {address} would show your prompts to the network. Set CACHEWHY_PASSWORD, or configure "
             "Streamlit's own login under [auth] in .streamlit/secrets.toml."
         )
+    _check_free(address, port)
     options = {
         "server.address": address,
         "server.port": port,
@@ -36,6 +38,7 @@ def serve(db: Path, address: str, port: int, config: Path | None = None) -> None
         # With an address of its own, Streamlit does not ask an outside service for the public one.
         "browser.serverAddress": address if is_local else socket.gethostname(),
         "client.showErrorDetails": "full" if is_local else "type",
+        "client.disableDataExport": "true",  # the grid's own CSV would let a spreadsheet run log text
         "logger.hideWelcomeMessage": "true",
     }
     arguments = [f"--{name}={value}" for name, value in options.items()]
@@ -44,21 +47,39 @@ def serve(db: Path, address: str, port: int, config: Path | None = None) -> None
     environment = os.environ | {"CACHEWHY_DB": str(db.resolve())}
     environment |= {"CACHEWHY_CONFIG": str(config.resolve())} if config else {}
     environment |= {"CACHEWHY_LOGIN": "1"} if not (is_local or has_password) else {}
-    command = [sys.executable, "-m", "streamlit", "run", str(files("dashboards") / "app.py"), *arguments]
+    environment |= {"CACHEWHY_SAMPLES": str(samples.resolve())} if samples else {}
+    command = [sys.executable, "-P", "-m", "streamlit", "run", str(files("dashboards") / "app.py"), *arguments]
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     with subprocess.Popen(command, env=environment, stdout=sys.stderr) as server:
         try:
-            _announce(server, address if is_local else "localhost", address, port)
+            _announce(server, "localhost" if address in ("0.0.0.0", "::") else address, address, port)
             if server.wait():
-                raise CachewhyError(f"The dashboard stopped. If port {port} is taken, choose another with --port.")
+                raise CachewhyError("The dashboard stopped. Streamlit's messages above say why.")
         except KeyboardInterrupt:
             pass
         finally:
             server.terminate()
 
 
+def _check_free(address: str, port: int) -> None:
+    try:
+        socket.create_server((address, port), family=socket.AF_INET6 if ":" in address else socket.AF_INET).close()
+    except OSError as error:
+        reason = os.strerror(error.errno) if error.errno and error.errno > 0 else error
+        raise ConfigError(f"Cannot listen on {address}, port {port}: {reason}. Choose another with --port.") from None
+
+
+def _is_listening(host: str, port: int) -> bool:
+    try:
+        socket.create_connection((host, port), timeout=1).close()
+    except OSError:
+        return False
+    return True
+
+
 def _announce(server: "subprocess.Popen[bytes]", host: str, address: str, port: int) -> None:
-    time.sleep(1)
+    while server.poll() is None and not _is_listening(host, port):
+        time.sleep(0.1)
     if server.poll() is None:
         url = f"http://{f'[{host}]' if ':' in host else host}:{port}"
         print(f"The dashboard is at {url} (listening on {address}). Stop it with Ctrl-C.", file=sys.stderr)

@@ -1,0 +1,1 @@
+"""The Streamlit app. It calls `analyzer` and draws the answers."""

@@ -24,13 +24,14 @@ def demo(
     """
     from analyzer.jobs.demo import analyze_samples
     from analyzer.serving import serve
+    from analyzer.store.database import database_path
 
     with tempfile.TemporaryDirectory(prefix="cachewhy-demo-") as folder:
         db = db or Path(folder) / "demo.duckdb"
         analyze_samples(db)
         report(db)
         if opens:
-            serve(db, LOOPBACK, port)
+            serve(database_path(None), LOOPBACK, port, samples=db)
 
 
 def dashboard(

@@ -1,0 +1,17 @@
+-- One row per value that a filter can take, the most used first.
+with used as (
+    select model, provider, service, api_key, tags, count(*) as calls from selected_calls group by all
+    union all by name
+    select model, provider, api_key, count(*) as calls from selected_buckets group by all
+),
+
+choices as (
+    unpivot (select * exclude (tags) from used) on model, provider, service, api_key into name field value choice
+    union all by name
+    select 'tag' as field, unnest(string_split(tags, chr(31))) as choice, calls from used
+)
+
+select field, choice from choices
+group by field, choice
+qualify row_number() over (partition by field order by sum(calls) desc, choice) <= 1000
+order by field, sum(calls) desc, choice

@@ -1,0 +1,16 @@
+-- One row per template: its hit ratio in each of $steps equal parts of the selected period.
+with bounds as (
+    select min(started_at) as first_at, max(started_at) - min(started_at) + 1 as seconds from selected_calls
+),
+
+steps as (
+    select
+        template_id,
+        floor((started_at - first_at) / seconds * $steps)::integer as step,
+        hit_ratio(read_tokens, prompt_tokens) as hit_ratio
+    from selected_calls, bounds
+    where started_at is not null and read_tokens is not null and prompt_tokens > 0
+    group by all
+)
+
+select template_id, list([step / ($steps - 1), hit_ratio] order by step) as trend from steps group by template_id
