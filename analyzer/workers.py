@@ -28,9 +28,9 @@ class Workers:
 
     def submit(self, task: Callable[[], T]) -> "Future[T]":
         if self._executor:
-            return self._executor.submit(without_collector, task)
+            return self._executor.submit(_run, task)
         done: Future[T] = Future()
-        done.set_result(without_collector(task))
+        done.set_result(_run(task))
         return done
 
     def results(self, tasks: "Iterable[Callable[[], T]]") -> Iterator[T]:
@@ -47,15 +47,21 @@ class Workers:
             raise CachewhyError("A worker process died, perhaps for lack of memory. Nothing was stored.") from None
 
 
-def without_collector(task: Callable[[], T]) -> T:
-    """A task builds millions of objects and few cycles, so Python's cycle collector would only slow it."""
+@contextmanager
+def collector_paused() -> Iterator[None]:
+    """A run builds millions of objects and few cycles, so Python's cycle collector would only slow it."""
     was_on = gc.isenabled()
     gc.disable()
     try:
-        return task()
+        yield
     finally:
         if was_on:
             gc.enable()
+
+
+def _run(task: Callable[[], T]) -> T:
+    with collector_paused():
+        return task()
 
 
 @contextmanager

@@ -2,17 +2,18 @@
 
 import re
 
+import msgspec
+
 from analyzer.config import Config
 from analyzer.errors import InputError
 from analyzer.ingest.batch import Batch, Parsed
 from analyzer.ingest.containers import DAMAGE, described
 from analyzer.ingest.formats import Format
+from analyzer.ingest.formats.base import UNUSABLE
 from analyzer.ingest.limits import UNUSABLE_LINES_IN_A_ROW
 from analyzer.ingest.logs import Lines, Log, logs_in
+from analyzer.ingest.rows import mended
 from analyzer.ingest.sources import Source
-
-# What a record of the wrong shape raises on its way through a format.
-_UNUSABLE = (ValueError, TypeError, LookupError, AttributeError, ArithmeticError, RecursionError)
 
 
 def read_files(sources: list[Source], config: Config) -> Parsed:
@@ -49,8 +50,8 @@ def read_log(log: Log, source: Source, batch: Batch) -> None:
                 try:
                     reader.read(batch.record)
                     last_used = batch.line
-                except _UNUSABLE as error:
-                    tally.rejects.append((batch.line, _reason(error, batch.record)))
+                except UNUSABLE as error:
+                    _mend_or_reject(reader, batch, error)
                     if len(tally.rejects) > UNUSABLE_LINES_IN_A_ROW < batch.line - last_used:
                         raise InputError(f"over {UNUSABLE_LINES_IN_A_ROW:,} lines in a row are unusable") from None
         except (InputError, *DAMAGE) as damage:
@@ -64,6 +65,20 @@ def read_log(log: Log, source: Source, batch: Batch) -> None:
     if problem:
         tally.problem = problem
         tally.rejects.append((batch.line + 1 if tally.calls else 1, problem))
+
+
+def _mend_or_reject(reader: Format, batch: Batch, error: Exception) -> None:
+    is_malformed = isinstance(error, msgspec.DecodeError | UnicodeError) and not isinstance(
+        error, msgspec.ValidationError
+    )
+    if is_malformed and (valid := mended(batch.record)):
+        batch.record = valid
+        try:
+            reader.read(valid)
+            return
+        except UNUSABLE as second:
+            error = second
+    batch.tally.rejects.append((batch.line, _reason(error, batch.record)))
 
 
 def _reason(error: Exception, record: bytes) -> str:

@@ -16,7 +16,7 @@ from analyzer.jobs.budgets import check_budgets, note_feeds
 from analyzer.jobs.outcome import Outcome, Progress
 from analyzer.store.connection import Connection
 from analyzer.store.database import Location, Writer, writing
-from analyzer.workers import cluster_workers, local_workers
+from analyzer.workers import cluster_workers, collector_paused, local_workers
 
 PARALLEL_BYTES = 64 << 20  # below this, starting workers takes longer than they save
 
@@ -30,7 +30,7 @@ def run(
 ) -> Outcome:
     started_at = time.time()
     settings_hash = xxh3_64_hexdigest(msgspec.json.encode([config.prices, config.aliases, config.rules]))
-    with writing(db) as writer:
+    with collector_paused(), writing(db) as writer:
         sources = find_sources(paths, writer.scratch)
         bookmarks, stored_hash = ({}, None) if writer.is_new else _already_read(writer)
         unread = [source for source in sources if _has_changed(source, bookmarks.get(source.name))]

@@ -94,7 +94,8 @@ def read_coverage(stored: Connection) -> Row:
     """Of every log that was read, whatever the period."""
     formats = stored.records(
         """select format, count(*) as files, sum(records)::bigint as records, sum(failed_calls)::bigint as failed_calls,
-        sum(replayed_responses)::bigint as replayed_responses from internal.logs group by format order by records desc"""
+        sum(replayed_responses)::bigint as replayed_responses
+        from internal.logs group by format order by records desc"""
     )
     kept = stored.value("select (select count(*) from internal.calls) + (select count(*) from internal.buckets)")
     has_both = stored.value("select exists (from selected_buckets) and exists (from selected_calls)")

@@ -10,6 +10,7 @@ from analyzer.ingest.formats.table import FIELDS
 from analyzer.ingest.reading import Intake, read_sources
 from analyzer.ingest.sources import Bookmark, Source
 from analyzer.jobs import committing
+from analyzer.jobs.bookkeeping import store_logs
 from analyzer.jobs.concluding import update_findings
 from analyzer.jobs.outcome import Outcome, Progress
 from analyzer.jobs.revision import NEVER, Revision, revise
@@ -70,7 +71,7 @@ class Update:
             fresh += new["source_file"].unique().to_list()
         committing.store_buckets(store, self._intake, self._state.run_id, self.config, self.has_new_settings)
         if self.sources:
-            committing.store_logs(store, self._intake, self.sources, self._state.run_id)
+            store_logs(store, self._intake, self.sources, self._state.run_id)
         return fresh
 
     def _prepare(self) -> history.State:

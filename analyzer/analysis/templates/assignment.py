@@ -4,7 +4,7 @@ from array import array
 from collections import Counter
 from collections.abc import Container
 from dataclasses import dataclass, field
-from itertools import count
+from itertools import chain, count
 from typing import NamedTuple
 
 import polars as pl
@@ -91,7 +91,7 @@ def _discover(
                 Cluster(block_ids(sketch.phrases), sketch.has_instructions, first, last, conversations, [wording])
             )
     clusters = cluster([*seeds.values(), *fresh])
-    templates_with = Counter(phrase for one in clusters for phrase in one.phrase_set)
+    templates_with = Counter(chain.from_iterable(one.phrase_set for one in clusters))
     names = {template.name for template in known.templates}
     by_wording: dict[int, str] = {}
     merged_into: dict[str, str] = {}

@@ -11,7 +11,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import groupby
+from itertools import chain, groupby
 
 from analyzer.prompts.sketch import weight
 
@@ -20,7 +20,7 @@ SLOT_BYTES, SLOT_SHARE = 400, 0.06
 FEW_SIBLINGS, MANY_SIBLINGS = 4, 12
 BRIEF_SHARE = 0.25
 LEAST_FIXED_BYTES = 12
-_PROBES, _POSTINGS, _CANDIDATES = 16, 8, 4
+_PROBES, _POSTINGS, _CANDIDATES, _LEAST_VOTES = 16, 8, 4, 0.15
 
 
 @dataclass(eq=False)
@@ -41,6 +41,11 @@ class Cluster:
     @cached_property
     def size(self) -> int:
         return weight(self.phrase_set)
+
+    @cached_property
+    def probes(self) -> list[int]:
+        """A sample of the phrases that similar clusters mostly agree on."""
+        return sorted(self.phrase_set)[:_PROBES] or [0]
 
     @property
     def lifespan(self) -> float:
@@ -72,11 +77,10 @@ def _alike(
     groups: list[list[Cluster]] = []
     by_phrase: dict[int, list[int]] = defaultdict(list)
     for one in clusters:
-        probes = sorted(one.phrase_set)[:_PROBES] or [0]
-        votes = Counter(number for phrase in probes for number in by_phrase[phrase][-_POSTINGS:])
-        likely = (number for number, _ in votes.most_common(_CANDIDATES))
+        votes = Counter(number for phrase in one.probes for number in by_phrase[phrase][-_POSTINGS:])
+        likely = (number for number, count in votes.most_common(_CANDIDATES) if count >= _LEAST_VOTES * len(one.probes))
         if (found := next((number for number in likely if test(groups[number][-latest], one)), None)) is None:
-            for phrase in probes:
+            for phrase in one.probes:
                 by_phrase[phrase].append(len(groups))
             groups.append([one])
         else:
@@ -91,10 +95,13 @@ def _merged(group: list[Cluster]) -> Cluster:
 
 
 def _shared_share(a: Cluster, b: Cluster) -> float:
-    return weight(a.phrase_set & b.phrase_set) / size if (size := max(a.size, b.size)) else 1
+    size = max(a.size, b.size)
+    return weight(a.phrase_set & b.phrase_set) / size if size else 1
 
 
 def _differ_in_slots(a: Cluster, b: Cluster) -> bool:
+    if a.phrases == b.phrases:
+        return True
     if _shared_share(a, b) < SAME_SHARE:
         return False
     longest = max(SLOT_BYTES, SLOT_SHARE * a.size)
@@ -124,7 +131,7 @@ def _into_slots(clusters: list[Cluster], slotted: list[Cluster]) -> list[Cluster
     """Give the templates known to have a large slot their new fillings."""
     by_phrase = defaultdict(list)
     for template in slotted:
-        for phrase in sorted(template.phrase_set)[:_PROBES]:
+        for phrase in template.probes:
             by_phrase[phrase].append(template)
     left = []
     for one in clusters:
@@ -142,7 +149,7 @@ def _into_slots(clusters: list[Cluster], slotted: list[Cluster]) -> list[Cluster
 
 def _around_fixed_text(clusters: list[Cluster], slotted: list[Cluster], least_share: float) -> list[Cluster]:
     """Move the siblings that share fixed text into `slotted`, and return the other clusters."""
-    counts = Counter(phrase for one in clusters for phrase in one.phrase_set)
+    counts = Counter(chain.from_iterable(one.phrase_set for one in clusters))
     common = {phrase for phrase, count in counts.items() if count >= FEW_SIBLINGS}
     owners = {_fixed_text(one, common, counts, least_share): one for one in clusters}
     left = []
@@ -162,9 +169,9 @@ def _around_fixed_text(clusters: list[Cluster], slotted: list[Cluster], least_sh
 
 
 def _fixed_text(one: Cluster, common: set[int], counts: Counter[int], least_share: float) -> Cluster:
-    shared = [phrase for phrase in one.phrases if phrase in common]
-    least = least_share * max((counts[phrase] for phrase in shared), default=0)
-    kept = [phrase for phrase in shared if counts[phrase] >= least]
+    kept = list(filter(common.__contains__, one.phrases))
+    if least := least_share and least_share * max(map(counts.__getitem__, kept), default=0):
+        kept = [phrase for phrase in kept if counts[phrase] >= least]
     return Cluster(kept if weight(kept) >= LEAST_FIXED_BYTES else [], one.has_instructions, None, None, 0)
 
 

@@ -122,7 +122,7 @@ class Exchange(Format):
         if logged.tags:
             call.tags = joined_tags(logged.tags)
         request = as_request(logged.request) if logged.request else None
-        self.batch.add(call, request, logged.url or (request and request.url))
+        self.batch.add(call, request, logged.url or (request.url if request else None))
 
     def _respelled(self, record: bytes) -> bytes:
         """The record under the exchange log's own keys. Bodies are passed on without being parsed."""

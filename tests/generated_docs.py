@@ -1,0 +1,80 @@
+"""The docs pages that are generated from the code. `python tests/generated_docs.py` writes them."""
+
+import textwrap
+from enum import StrEnum
+from pathlib import Path
+
+import typer
+
+from analyzer.analysis.changes import CHANGES
+from analyzer.analysis.findings import CAUSES
+from analyzer.cli import app
+
+DOCS = Path(__file__).resolve().parents[1] / "docs"
+NOTICE = "<!-- Generated from the code by tests/generated_docs.py. -->\n"
+
+
+def cause_page(cause):
+    sections = [f"# `{cause.slug}`: {cause.title}", cause.explanation, "## What it is not", cause.not_to_confuse]
+    sections = [textwrap.fill(section, 120, break_on_hyphens=False) for section in (*sections, "## Fix", cause.remedy)]
+    if cause.fixes:
+        sections.append(
+            "Its saving is priced by " + " or ".join(f"`cachewhy whatif {fix.name}`" for fix in cause.fixes) + "."
+        )
+    return "\n\n".join(sections)
+
+
+def cause_index():
+    rows = [f"| [`{c.slug}`]({c.slug}.md) | {c.title} | {'yes' if c.fixes else 'no'} |" for c in CAUSES.values()]
+    intro = "Every request has one cause. Where several apply, it has the one that lost the most tokens."
+    return "\n".join(["# Causes", "", intro, "", "| Cause | Meaning | Can be a finding |", "|---|---|---|", *rows])
+
+
+def command_reference():
+    lines = [
+        "# Commands",
+        "",
+        "Data goes to standard output, and progress and warnings to standard error. The exit status is 0 when done",
+        "(findings are not failures), 1 for an error, 2 for wrong usage and 3 for a broken budget.",
+    ]
+    for name, command in typer.main.get_command(app).commands.items():
+        summary, _, example = command.help.partition("Example: ")
+        lines += [
+            "",
+            f"## {name}",
+            "",
+            " ".join(summary.split()),
+            "",
+            f"    {example.strip()}",
+            "",
+            "| Option | Meaning |",
+            "|---|---|",
+        ]
+        for parameter in command.params:
+            spelled = ", ".join(f"`{word}`" for word in (*parameter.opts, *parameter.secondary_opts))
+            choices = list(type(parameter.default)) if isinstance(parameter.default, StrEnum) else None
+            notes = [
+                parameter.help,
+                choices and f"One of {', '.join(choices)}.",
+                parameter.envvar and f"Or `{parameter.envvar}`.",
+            ]
+            if parameter.default not in (None, True, False):
+                notes.append(f"Default: {parameter.default}.")
+            lines.append(f"| {spelled} | {' '.join(filter(None, notes))} |")
+    lines += ["", "## Changes for whatif", "", "| Change | Meaning | Needs request bodies |", "|---|---|---|"]
+    lines += [
+        f"| `{c.name}` | {c.title} | {'no' if c.works_from_counts and not c.only_changes else 'yes'} |"
+        for c in CHANGES.values()
+    ]
+    return "\n".join(lines)
+
+
+def pages():
+    found = {f"causes/{slug}.md": cause_page(cause) for slug, cause in CAUSES.items()}
+    found |= {"causes/README.md": cause_index(), "commands.md": command_reference()}
+    return {DOCS / name: f"{NOTICE}{page}\n" for name, page in found.items()}
+
+
+if __name__ == "__main__":
+    for path, page in pages().items():
+        path.write_text(page, encoding="utf-8")

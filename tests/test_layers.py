@@ -1,0 +1,43 @@
+"""Data flows one way through the packages."""
+
+import ast
+from graphlib import TopologicalSorter
+
+from running import ROOT
+
+LAYERS = ["prompts", "providers", "tokens", "store", "ingest", "analysis", "jobs", "reports", "api", "cli"]
+
+
+def imports():
+    """For each module of `analyzer`, the modules that it imports, also inside functions."""
+    files = {
+        ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__"): path
+        for path in (ROOT / "analyzer").rglob("*.py")
+    }
+    found = {}
+    for module, path in files.items():
+        statements = [node for node in ast.walk(ast.parse(path.read_text("utf-8"))) if isinstance(node, ast.ImportFrom)]
+        named = {(node.module, f"{node.module}.{alias.name}") for node in statements for alias in node.names}
+        found[module] = {inner if inner in files else outer for outer, inner in named} & files.keys() - {"analyzer"}
+    return found
+
+
+def layer(module):
+    package = module.split(".")[1]
+    return LAYERS.index(package) if package in LAYERS else -1
+
+
+def test_a_package_imports_only_earlier_ones():
+    graph = imports()
+    backwards = [
+        (module, used)
+        for module in graph.keys() - {"analyzer", "analyzer.__main__"}
+        for used in graph[module]
+        if layer(used) > layer(module)
+    ]
+    assert backwards == []
+
+
+def test_there_are_no_import_cycles():
+    graph = imports()
+    assert set(TopologicalSorter(graph).static_order()) == set(graph)
