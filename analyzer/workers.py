@@ -14,6 +14,7 @@ from typing import TypeVar
 from analyzer.errors import CachewhyError
 
 T = TypeVar("T")
+_WORKER_DIED = "A worker process died, perhaps for lack of memory. Nothing was stored."
 # One thread each, and glibc keeps freed memory for the next task instead of faulting it in again.
 _WORKER_SETTINGS = {
     "POLARS_MAX_THREADS": "1",
@@ -44,7 +45,7 @@ class Workers:
             while running:
                 yield running.popleft().result()
         except BrokenExecutor:
-            raise CachewhyError("A worker process died, perhaps for lack of memory. Nothing was stored.") from None
+            raise CachewhyError(_WORKER_DIED) from None
 
 
 @contextmanager
@@ -83,7 +84,7 @@ def local_workers(is_worth_it: bool) -> Iterator[Workers]:
 @contextmanager
 def cluster_workers(address: str) -> Iterator[Workers]:
     try:
-        from distributed import Client
+        from distributed import Client, KilledWorker
     except ImportError:
         raise CachewhyError("--cluster needs Dask. Install cachewhy with its `cluster` extra.") from None
     try:
@@ -91,7 +92,10 @@ def cluster_workers(address: str) -> Iterator[Workers]:
     except (OSError, ValueError) as error:
         raise CachewhyError(f"Cannot reach a Dask scheduler at {address}: {error}") from None
     with client:
-        yield Workers(client.get_executor(pure=False), max(1, sum(client.nthreads().values())))
+        try:
+            yield Workers(client.get_executor(pure=False), max(1, sum(client.nthreads().values())))
+        except KilledWorker:
+            raise CachewhyError(_WORKER_DIED) from None
 
 
 def _start(parent: int) -> None:

@@ -19,6 +19,7 @@ GUESSED_REQUEST_SHARE = 0.25
 SURELY_UNREAD_SHARE = 0.8
 SIMPLER_FIX_MARGIN = 1.25
 QUIET_REQUESTS, QUIET_GAPS = 10, 5
+_HOUR, _DAY = 3600, 86_400
 ACTIVE = ("new", "ongoing", "reopened")
 
 
@@ -41,6 +42,8 @@ class Candidate(NamedTuple):
     requests_since: int
     achieved_usd: float | None
     template_last_at: float | None
+    template_requests_per_second: float | None
+    template_lifespan: float | None
     savings: dict[str, float | None]
     example_call_no: int
 
@@ -78,6 +81,19 @@ def status(candidate: Candidate, before: str | None, has_new_calls: bool) -> str
     if before in ACTIVE:
         return "ongoing" if has_new_calls else before
     return "reopened" if before else "new"
+
+
+def counted_until(candidate: Candidate, status: str) -> float | None:
+    return candidate.template_last_at if status in ACTIVE else candidate.last_at
+
+
+def pace(candidate: Candidate, status: str) -> float:
+    """How much busier than usual the template was, so that a fault's first busy hour is not taken for a whole day."""
+    seconds = (counted_until(candidate, status) or 0) - (candidate.first_at or 0)
+    if seconds >= _DAY or (candidate.template_lifespan or 0) < _DAY or not candidate.template_requests_per_second:
+        return 1
+    requests = candidate.requests + (candidate.requests_since if status in ACTIVE else 0)
+    return requests / max(seconds, _HOUR) / candidate.template_requests_per_second
 
 
 def _with_best_fix(candidate: Candidate) -> Selected:

@@ -15,7 +15,7 @@ _LOGGED = [c(name).fill_null(0) for name in ("prompt_tokens", "read_tokens", "wr
 # A variant of the instructions that expired while its siblings, which differ only in a slot, were in use.
 IS_RARE_VARIANT = (c("cause") == "ttl_expired") & c("is_in_head")
 PREDICTION_INPUTS = (
-    "is_in_head",
+    *("is_in_head", "unshared_tail_blocks"),
     *("prompt_tokens", "read_tokens", "write_tokens", "long_write_tokens", "style", "short", "long"),
     *("input_price", "read_price", "write_price", "long_write_price"),
     *("cause", "change", "lost_tokens", "idle_seconds", "dropped_tokens", "unread_tokens", "is_expected"),
@@ -65,14 +65,20 @@ def _cured(change: Change) -> list[pl.Expr]:
     lifetime = pl.when(is_long).then(pl.coalesce("long", "short")).otherwise("short")
     is_cured = (c("cause") == change.cures) & ~c("is_expected") & (c("idle_seconds").fill_null(0) <= lifetime)
     if change.cures == "prefix_changed":
-        is_cured |= IS_RARE_VARIANT
+        is_cured = (is_cured & c("dropped_tokens").ne_missing(0)) | IS_RARE_VARIANT
     if change.only_changes:
         is_cured &= c("change").is_in(change.only_changes)
     gained = pl.when(is_cured).then((_LOGGED[1] + c("lost_tokens") - c("new_read")).clip(0)).fill_null(0)
     kept_history = pl.when(is_cured).then("dropped_tokens").fill_null(0)
+    # A slot that moves behind the last breakpoint is no longer written either.
+    is_moved_out = (
+        is_cured
+        & c("unshared_tail_blocks").is_null()
+        & (c("unread_tokens") == c("write_tokens"))
+        & c("change").is_in(["text", "media"])
+    )
     return [
         c("new_prompt") + kept_history,
         c("new_read") + gained + kept_history,
-        (c("new_write") - gained).clip(0),
-        (c("new_long") - gained).clip(0),
+        *(pl.when(is_moved_out).then(0).otherwise((c(name) - gained).clip(0)).alias(name) for name in _NEW[2:]),
     ]

@@ -4,7 +4,7 @@ import polars as pl
 
 from analyzer.analysis.findings import CAUSES, FIXABLE
 from analyzer.analysis.findings.cause import Evidence
-from analyzer.analysis.selection import ACTIVE, LEAST_EVENTS, Candidate, select, status
+from analyzer.analysis.selection import ACTIVE, LEAST_EVENTS, Candidate, counted_until, pace, select, status
 from analyzer.config import Config
 from analyzer.jobs.explaining import later_changes
 from analyzer.providers.rules import Rulebook
@@ -43,7 +43,8 @@ def update_findings(store: Connection, config: Config, busy_templates: set[str])
                 "fix_name": one.fix.name,
                 "status": now,
                 "first_at": candidate.first_at,
-                "counted_until": candidate.template_last_at if now in ACTIVE else candidate.last_at,
+                "counted_until": counted_until(candidate, now),
+                "pace": pace(candidate, now),
                 "is_inferred": call["is_inferred"],
                 "achieved_usd": None if now in ACTIVE else candidate.achieved_usd and max(0.0, candidate.achieved_usd),
                 "example_call_no": candidate.example_call_no,

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
 from importlib.resources import files
+from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -70,7 +71,7 @@ class Connection:
     ) -> tuple[list[str], list[tuple[Any, ...]]]:
         with self._bound(given) as parameters:
             result = self.duckdb.execute(query, parameters)
-            names = [column[0] for column in result.description or ()]
+            names = distinct_names([column[0] for column in result.description or ()])
             return names, result.fetchmany(most_rows) if most_rows else result.fetchall()
 
     def records(self, query: str, /, **given: Any) -> list[dict[str, Any]]:
@@ -107,10 +108,19 @@ class Connection:
 def polars_friendly(result: duckdb.DuckDBPyRelation) -> duckdb.DuckDBPyRelation:
     """Sums of integers as integers, and intervals, which Polars cannot take, as text."""
     casts = {"HUGEINT": "::bigint", "INTERVAL": "::varchar"}
-    if not any(str(kind) in casts for kind in result.types):
+    names = distinct_names(result.columns)
+    if names == result.columns and not any(str(kind) in casts for kind in result.types):
         return result
-    named = enumerate(zip(result.columns, result.types, strict=True), 1)
+    named = enumerate(zip(names, result.types, strict=True), 1)
     return result.project(", ".join(f"#{n}{casts.get(str(kind), '')} as {_quoted(name)}" for n, (name, kind) in named))
+
+
+def distinct_names(names: list[str]) -> list[str]:
+    """A join can give two columns one name. The second becomes name_1."""
+    found: list[str] = []
+    for name in names:
+        found.append(next(free for n in count() if (free := f"{name}_{n}" if n else name) not in found))
+    return found
 
 
 def literal(text: str) -> str:

@@ -24,7 +24,7 @@ DIAGNOSED = {
 }
 _BEST_EFFORT_SHARE = 0.25  # automatic caches routinely trail the shared prefix by a few steps
 _SERVER_TOOL_SHARE = 0.1  # a server tool's passes add to the counts, and not every response says so
-_SIBLING_SHARE = 0.9
+_SIBLING_SHARE = 0.8
 _UNCERTAIN_MINIMUM = 1.25
 _SAME_MOMENT_SECONDS, _HOUR = 1, 3600
 _BOILERPLATE_TOKENS, _BOILERPLATE_SHARE = 512, 0.25
@@ -176,7 +176,13 @@ def _blame_change(
     excused: int,
 ) -> None:
     lost = _in_steps(turn, shared) - turn.read
-    if lost - excused < LEAST_LOSS_TOKENS or lost - max(excused, turn.lost_tokens or 0) <= (turn.lost_tokens or 0):
+    # An older entry that expired would not have mattered, had the previous turn's head been kept.
+    other_loss = (
+        0
+        if continues and block < turn.head_blocks and turn.at - reference.at <= reference.short_lifetime
+        else turn.lost_tokens or 0
+    )
+    if lost - excused < LEAST_LOSS_TOKENS or lost - max(excused, other_loss) <= other_loss:
         return
     turn.reference, turn.lost_tokens, turn.idle_seconds = reference, lost - excused, turn.at - reference.at
     if divergence.change == "key_order" and turn.flags & REMAPPED:
@@ -189,7 +195,9 @@ def _blame_change(
     if continues and not turn.is_in_head:
         turn.is_expected |= turn.prompt < COMPACTED_SHARE * reference.prompt or turn.diagnostic == "context_compacted"
     if divergence.change == "history_truncated":
-        turn.dropped_tokens = (reference.dropped_tokens or 0) + reference.cached - shared
+        # The fix lets the history grow to twice the window, and then cuts it back. Zero marks such a cut.
+        dropped = (reference.dropped_tokens or 0) + max(1, reference.cached - shared)
+        turn.dropped_tokens = dropped if dropped <= lost else 0
 
 
 def _blame_identical(turn: Turn, holder: Turn, obstacle: str | None, tokens: int, end: int) -> None:

@@ -138,6 +138,7 @@ create table internal.findings (
     status varchar,
     first_at double,
     counted_until double,
+    pace double,
     is_inferred boolean,
     achieved_usd double,
     example_call_no bigint,

@@ -1,6 +1,8 @@
 -- One row per template and cause that occurred in it, with the columns of analysis.selection.Candidate.
 with usage as materialized (
-    select template_id, is_partial, epoch(last_seen_at) as last_at, epoch(last_seen_at - first_seen_at) as lifespan
+    select
+        template_id, is_partial, requests as all_requests,
+        epoch(last_seen_at) as last_at, epoch(last_seen_at - first_seen_at) as lifespan
     from templates
 ),
 
@@ -113,8 +115,8 @@ priced as (
 
 select
     template_id, cause, events, affected_requests, first_at, causes.last_at, lost_tokens, is_guessed, is_partial,
-    requests, prompt_tokens, input_usd, unread_share, requests_since, achieved_usd, usage.last_at, savings,
-    coalesce(example_call_no, latest_call_no)
+    requests, prompt_tokens, input_usd, unread_share, requests_since, achieved_usd, usage.last_at,
+    all_requests / nullif(lifespan, 0), lifespan, savings, coalesce(example_call_no, latest_call_no)
 from causes
 join usage using (template_id)
 join periods using (template_id, cause)

@@ -20,7 +20,7 @@ rated as (
         counted.*,
         findings.* exclude (finding_id, first_at),
         least(counted_until, period.last_at) - counted.first_at as seconds,
-        case when counted.first_at is not null then saving_usd * 86400 / greatest(seconds, 3600) end as usd_per_day
+        case when counted.first_at is not null then saving_usd * 86400 / greatest(seconds, 3600) / pace end as usd_per_day
     from counted
     join internal.findings using (finding_id)
     cross join (select max(started_at) as last_at from selected_calls) as period
@@ -36,7 +36,7 @@ select
     rated.cause, -- See docs/causes
     requests, -- The calls that it affected
     saving_usd, -- Estimate of what the logged traffic would have cost less with the fix, net of the fix's own cost
-    usd_per_day as saving_usd_per_day, -- The same per day since it began, counting at least one hour
+    usd_per_day as saving_usd_per_day, -- The same per day since it began. Under a day, scaled to the template's usual traffic
     rated.lost_tokens, -- Estimate of the tokens that were paid for again
     status, -- new, ongoing, resolved or reopened
     to_timestamp(first_at) as first_seen_at, -- The first affected call
