@@ -78,7 +78,7 @@ def _from_loose_text(text: str) -> float | None:
     if written := _WRITTEN.fullmatch(iso):
         return seconds(_from_written(written).isoformat())
     for form in _NAMED_MONTH:
-        for clock in ("", " %H:%M", " %H:%M:%S", " %I:%M %p", " %I:%M:%S %p"):
+        for clock in ("", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p"):
             try:
                 return seconds(datetime.strptime(iso, form + clock).isoformat())
             except ValueError:
@@ -86,7 +86,8 @@ def _from_loose_text(text: str) -> float | None:
     try:
         return seconds(parsedate_to_datetime(text).isoformat())
     except ValueError:
-        raise ValueError(f"the time {text[:40]!r} is not understood; write it as 2026-12-01T09:00:00Z") from None
+        shown = re.sub(r"[^\W\d]\w{9,}.*", "...", text[:40])  # a misplaced cell may hold a key
+        raise ValueError(f"the time {shown!r} is not understood; write it as 2026-12-01T09:00:00Z") from None
 
 
 def _is_iso(text: str) -> bool:

@@ -28,8 +28,10 @@ _DEEPEST_WRAPPER = 6
 _GAP = re.compile(rb"[\s,:]*")
 _OBJECTS = re.compile(rb"\[\s*[{\]]")
 _NEXT_VALUE = re.compile(r"trailing characters \(byte (\d+)\)")
-_LINE_OPENS_OBJECT = re.compile(rb"\n\{")
-_STRUCTURE = re.compile(rb'"(?:[^"\\\n]++|\\.)*+"?|\n\{|[][{}]')
+_LINE_OPENS_OBJECT = re.compile(rb"\n[{[]")
+_STRING = rb'"(?:[^"\\\n]++|\\.)*+"?'
+_SCALAR = re.compile(_STRING + rb"|[^][{},\n]+")
+_STRUCTURE = re.compile(_STRING + rb"|\n\{|[][{}]")
 _skip = msgspec.json.Decoder(msgspec.Raw).decode
 _fields = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 
@@ -97,7 +99,7 @@ class _Walk:
         self._view, self._notes = memoryview(data), notes
 
     def top(self) -> Iterator[tuple[int, int]]:
-        """An empty span marks damage. The walk goes on at the next line that opens an object."""
+        """An empty span marks damage. The walk goes on at the next line that opens an object or an array."""
         at = damages = 0
         while (at := self._after_gap(at)) < len(self._view) and damages < UNUSABLE_LINES_IN_A_ROW:
             try:
@@ -168,6 +170,8 @@ class _Walk:
 
     def _balanced_end(self, at: int) -> int:
         """The end of a value that is whole but not valid JSON, such as one that holds NaN."""
+        if scalar := _SCALAR.match(self._view, at):
+            return scalar.end()
         depth = 0
         for token in _STRUCTURE.finditer(self._view, at, at + RECORD_BYTES):
             first = self._view[token.start()]

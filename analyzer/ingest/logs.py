@@ -20,8 +20,8 @@ from analyzer.ingest.tables import Record, csv_records, find_header, parquet_rec
 
 _BRACE = ord("{")
 _SNIFFED_RECORDS, _SNIFFED_BYTES = 2000, 64 << 20
-_OPENS_AN_ARRAY = re.compile(rb"\s*\[\s*[{\[\]]")
-_OPENS_A_PRETTY_OBJECT = re.compile(rb"\s*\{\s*\n|\s*\{[^\n]*[,\[{]\s*\n\s+\S")
+# After any comment or code fence: an array, or an object that goes on in the next line.
+_OPENS_SEVERAL_LINES = re.compile(rb"((//|#|```).*\n)*\s*(\[\s*[{[\]]|\{\s*\n|\{.*[,[{]\s*\n\s+\S)")
 
 
 @dataclass
@@ -92,7 +92,7 @@ def _identify(log: Log, member: Member, stream: Stream, config: Config) -> None:
         return
     if head.startswith(b"PAR1"):
         records = parquet_records(seekable(stream))
-    elif _OPENS_AN_ARRAY.match(head) or _OPENS_A_PRETTY_OBJECT.match(head):
+    elif _OPENS_SEVERAL_LINES.match(head):
         records = _document(stream, log.notes)
     elif not head.lstrip().startswith(b"{") and (header := find_header(head, lambda rows: recognise(rows, config))):
         records = csv_records(stream, *header)

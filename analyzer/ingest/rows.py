@@ -22,6 +22,11 @@ def folded(key: str) -> str:
     return re.sub(r"[\W_]", "", key.lower())
 
 
+@lru_cache(256)
+def _all_folded(keys: tuple[str, ...]) -> list[str]:
+    return list(map(folded, keys))
+
+
 def mended(record: bytes) -> bytes | None:
     """Valid JSON for what other programs write as JSON: NaN, half an emoji, or bytes that are not UTF-8."""
     try:
@@ -74,7 +79,7 @@ class Row:
 
     def __init__(self, fields: Mapping[str, Any] | bytes) -> None:
         source = _decode_object(fields) if isinstance(fields, bytes) else fields
-        self.fields = {folded(key): value for key, value in source.items()}
+        self.fields = dict(zip(_all_folded(tuple(source)), source.values(), strict=True)) if source else {}
 
     def has(self, *names: str) -> bool:
         return all(folded(name) in self.fields for name in names)
@@ -106,16 +111,22 @@ class Row:
         return (self.text(*names) or "").lower() in ("true", "t", "1", "yes")
 
     def number(self, *names: str) -> float | None:
-        value = self.get(*names)
+        if (value := self.get(*names)) is None:
+            return None
         if isinstance(value, str):
             value = _plain_number(value)
         try:
-            number = None if value is None else float(value)
+            number = float(value)
         except (TypeError, ValueError):
             number = math.nan
-        if number is not None and not math.isfinite(number):
+        if not math.isfinite(number):
             raise ValueError(f"{names[0]} is not a number")
         return number
+
+    def whole_ms(self, name: str) -> float | None:
+        """For a column of whole milliseconds, where 3.916 can only be thousands."""
+        is_grouped = re.fullmatch(r"[1-9]\d{0,2}\.\d{3}", text := self.text(name) or "")
+        return float(text.replace(".", "")) if is_grouped else self.number(name)
 
     def count(self, *names: str) -> int | None:
         value = self.get(*names)

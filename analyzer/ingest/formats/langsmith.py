@@ -32,7 +32,7 @@ class LangSmith(Format):
 
     @staticmethod
     def claims(row: Row, config: Config) -> bool:
-        return row.has("run_type") and row.has_any("dotted_order", "trace_id", "inputs")
+        return row.has("dotted_order") or (row.has("run_type") and row.has_any("trace_id", "inputs"))
 
     def read(self, record: bytes) -> None:
         self._run(Row(record))

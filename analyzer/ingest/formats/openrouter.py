@@ -1,6 +1,7 @@
 """OpenRouter's activity CSV. It has no write count, so writes are worked out from the signed cache cost."""
 
-from functools import cached_property
+from collections.abc import Callable
+from functools import cache, cached_property
 
 from analyzer.calls import ESTIMATED_WRITES, Call
 from analyzer.config import Config
@@ -8,7 +9,7 @@ from analyzer.ingest.apis.usage import inclusive
 from analyzer.ingest.formats.base import Format
 from analyzer.ingest.rows import Row
 from analyzer.ingest.secrets import key_name
-from analyzer.providers.prices import PriceList
+from analyzer.providers.prices import Band, PriceList
 
 _ROUNDING_USD = 2e-6
 
@@ -30,7 +31,7 @@ class OpenRouterActivity(Format):
         call = inclusive(prompt, row.count("tokens_cached"), None, None, row.count("tokens_completion"))
         call.request_id, call.started_at = row.text("generation_id"), row.time("created_at")
         call.provider, call.model, call.scope = "openrouter", row.text("model_permaslug"), row.text("provider_name")
-        call.first_token_ms, call.duration_ms = row.number("time_to_first_token_ms"), row.number("generation_time_ms")
+        call.first_token_ms, call.duration_ms = map(row.whole_ms, ("time_to_first_token_ms", "generation_time_ms"))
         call.service, call.api_key = row.text("app_name"), key_name(row.text("api_key_name"))
         if (cost := row.number("cost_total")) is not None:
             call.billed_usd = cost + (row.number("byok_usage_inference") or 0)
@@ -40,12 +41,12 @@ class OpenRouterActivity(Format):
         self.batch.add(call)
 
     @cached_property
-    def _prices(self) -> PriceList:
-        return PriceList(self.batch.config)
+    def _bands(self) -> Callable[[str, str | None, float, None, bool], list[Band]]:
+        return cache(PriceList(self.batch.config).bands)
 
     def _estimate_writes(self, call: Call, cache_usd: float, token_usd: float) -> None:
         """cache cost = writes x premium - reads x discount. The row's own cost gives the upstream's price level."""
-        bands = self._prices.bands("openrouter", call.model, call.started_at or 0, None, False)
+        bands = self._bands("openrouter", call.model, (call.started_at or 0) // 3600 * 3600, None, False)
         band = next((band for band in reversed(bands) if band.above_tokens < call.prompt_tokens), None)
         if not band or band.write_price <= band.input_price:
             return
