@@ -1,12 +1,9 @@
 """The record that every log format is read into, and the columns that carry it through a run."""
 
-from operator import attrgetter
 from typing import Any
 
 import msgspec
 import polars as pl
-
-from analyzer.frames import without_empty
 
 # Bits of `Call.flags`. The SQL views test them by value, so the values are part of the stored format.
 CONTRADICTORY = 1  # the logged counts do not add up
@@ -104,14 +101,22 @@ CALL_COLUMNS, PROMPT_COLUMNS, BUCKET_COLUMNS = _schema(Call), _schema(Prompt), _
 
 
 def to_frame(records: list[Call] | list[Prompt] | list[Bucket], columns: pl.Schema) -> pl.DataFrame:
-    return pl.DataFrame([pl.Series(name, list(map(attrgetter(name), records)), kind) for name, kind in columns.items()])
+    """Columns that no record fills are left out."""
+    fields = zip(columns.items(), zip(*map(msgspec.structs.astuple, records), strict=True), strict=False)
+    return pl.DataFrame(
+        [
+            pl.Series(name, values, kind)
+            for (name, kind), values in fields
+            if values[0] is not None or values.count(None) < len(values)
+        ]
+    )
 
 
 def calls_frame(calls: list[Call]) -> pl.DataFrame:
-    """One row per call, with the prompt's columns beside the call's. Columns that no call fills are left out."""
+    """One row per call, with the prompt's columns beside the call's."""
     frame = to_frame(calls, CALL_COLUMNS)
     if not (prompts := [call.prompt for call in calls if call.prompt]):
-        return without_empty(frame)
+        return frame
     has_body = pl.Series([call.prompt is not None for call in calls])
     bodies = to_frame(prompts, PROMPT_COLUMNS).select(pl.all().gather(pl.when(has_body).then(has_body.cum_sum() - 1)))
-    return without_empty(frame.hstack(bodies))
+    return frame.hstack(bodies)

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Callable, Iterable, Iterator
 from heapq import merge
-from itertools import groupby
+from itertools import groupby, islice
 from pathlib import Path
 
 from sample_logs import story
@@ -104,7 +104,7 @@ def small_files(folder: Path, scale: float) -> None:
 def days(folder: Path, scale: float) -> None:
     """31 daily files."""
     traffic = _interleaved(story.APPLICATIONS, max(1, round(2 * scale)), 31 * 24 - 8)
-    for day, records in groupby(traffic, lambda record: record["timestamp"][:10]):
+    for day, records in islice(groupby(traffic, lambda record: record["timestamp"][:10]), 31):
         write_log(folder / f"{day}.jsonl", records)
 
 

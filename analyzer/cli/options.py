@@ -9,7 +9,6 @@ import typer
 
 import analyzer
 from analyzer.errors import ConfigError
-from analyzer.times import moment
 from analyzer.words import printable
 
 if TYPE_CHECKING:
@@ -31,6 +30,8 @@ class Output(StrEnum):
 
 
 def checked_time(value: str | None) -> str | None:
+    from analyzer.times import moment
+
     try:
         moment(value)
     except ConfigError as error:
@@ -54,6 +55,7 @@ DEFAULT_DB = Path(analyzer.DEFAULT_DB)
 
 def selected(since: str | None, until: str | None) -> "Selection":
     from analyzer.store.selection import Selection
+    from analyzer.times import moment
 
     return Selection(moment(since), moment(until))
 

@@ -41,7 +41,8 @@ def read_records(source: Source, log: Log, config: Config) -> Parsed:
 
 
 def read_log(log: Log, source: Source, batch: Batch) -> None:
-    tally = batch.begin(source.name, log.name, log.format.name if log.format else None)
+    amends_calls = bool(log.format and not log.format.reads_in_parts)
+    tally = batch.begin(source.name, log.name, log.format.name if log.format else None, amends_calls)
     problem = log.problem
     if log.format:
         reader, last_used = log.format(batch, source), 0

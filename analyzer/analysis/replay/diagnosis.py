@@ -37,6 +37,7 @@ def replay(turns: list[Turn], texts: Texts) -> None:
                 note_rare_variant(turn, earlier, longest, texts)
             if turn.only_appended and turn.unshared_tail_blocks is None:
                 turn.unshared_tail_blocks = 0
+        turn.is_expected |= turn.cause == "cold_start" and earlier.latest(turn) is turn
         _store(turn, cache, read)
         earlier.add(turn)
 
