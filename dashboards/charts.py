@@ -24,7 +24,7 @@ _TIME: Spec = {
     },
 }
 _WHEN = {"field": "when", "title": "From"}
-_GAP_TICKS = {1: "1 s", 10: "10 s", 60: "1 min", 300: "5 min", 3600: "1 h", 21_600: "6 h", 86_400: "1 day"}
+_GAP_TICKS = {1: "1 s", 10: "10 s", 60: "1 min", 300: "5 min", 900: "15 min", 3600: "1 h", 21_600: "6 h", 86_400: "1 day"}
 
 
 def tokens_over_time(steps: list[Row], seconds: int) -> None:
@@ -72,7 +72,7 @@ def gaps(ranges: list[Row], lifetime: float) -> None:
         | {"gap": f"about {spoken(row['from_seconds'])}", "until": 0.96 * row["to_seconds"], "at": row["from_seconds"]}
         for row in ranges
     ]
-    domain = [min(lifetime / 4, values[0]["at"]), max(lifetime * 8, values[-1]["until"])]
+    domain = [min(lifetime / 30, values[0]["at"]), max(lifetime * 12, values[-1]["until"])]
     names = " : ".join(f"datum.value == {seconds} ? '{name}'" for seconds, name in _GAP_TICKS.items())
     axis = {"values": list(_GAP_TICKS), "labelExpr": f"{names} : ''", "grid": False}
     x = {"field": "at", "type": "quantitative", "title": None, "scale": {"type": "log", "domain": domain}, "axis": axis}

@@ -8,6 +8,7 @@ from urllib.parse import quote
 
 import streamlit as st
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from markupsafe import Markup
 
 from analyzer import words
 from analyzer.analysis.findings import CAUSES
@@ -61,11 +62,15 @@ def notice(text: str, tone: str = "plain") -> None:
     draw("parts", "notice", text, tone)
 
 
+def nothing_matches() -> None:
+    advice, unfiltered = "Widen the time or remove a filter.", address.link("overview", is_filtered=False)
+    draw("parts", "empty", "Nothing matches the filters", advice, "Clear the filters", unfiltered)
+
+
 def nothing_selected() -> None:
     """For a page about requests, when there are none."""
     if data.catalogue().templates:
-        advice = "Widen the time or remove a filter in the sidebar."
-        draw("parts", "empty", "No requests match the filters", advice, "Clear the filters", _unfiltered())
+        nothing_matches()
     else:
         advice = "A usage export shows totals only. Upload a log with one record per call to see why the cache misses."
         draw("parts", "empty", "This page needs single requests", advice, "Upload a log", address.link("upload"))
@@ -75,15 +80,19 @@ def template_name(template_id: str) -> str:
     return data.catalogue().templates.get(template_id, template_id)
 
 
-def _unfiltered() -> str:
-    return address.link("overview", is_filtered=False)
+def _with_code(wording: str) -> Markup:
+    """For our own wording, where backticks mark code."""
+    parts = enumerate(wording.split("`"))
+    return Markup().join(Markup("<code>{}</code>").format(part) if n % 2 else part for n, part in parts)
 
 
 def _trend_image(points: list[list[float]]) -> str:
-    line = " ".join(f"{3 + x * 114:.0f},{25 - y * 22:.0f}" for x, y in [points[0], *points])
+    corners = [(round(3 + x * 114), round(25 - y * 22)) for x, y in points]
+    line = " ".join(f"{x},{y}" for x, y in corners)
     shapes = (
         '<path d="M3 25.5H117" stroke="#8884"/>'
-        f'<polyline points="{line}" fill="none" stroke="#6d6af0" stroke-width="2" stroke-linecap="round"/>'
+        f'<polyline points="{line}" fill="none" stroke="#6d6af0" stroke-width="2" stroke-linejoin="round"/>'
+        f'<circle cx="{corners[-1][0]}" cy="{corners[-1][1]}" r="2.5" fill="#6d6af0"/>'
     )
     return "data:image/svg+xml," + quote(f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 120 28">{shapes}</svg>')
 
@@ -98,5 +107,6 @@ _environment = Environment(
 _WORDS = ("usd", "percent", "number", "counted", "moment", "spoken", "plain", "printable")
 _environment.filters |= {name: getattr(words, name) for name in _WORDS}
 _environment.filters |= {"template_name": template_name, "file_name": shown_name, "trend_image": _trend_image}
+_environment.filters["with_code"] = _with_code
 _environment.globals |= {"link": address.link, "place": words.place, "period": words.period}
 _environment.globals |= {"CAUSES": CAUSES, "SIGNS": _SIGNS, "STREAKS": STREAKS, "WHAT": WHAT}

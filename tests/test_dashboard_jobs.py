@@ -92,6 +92,19 @@ def test_the_map_tells_a_harmful_change_from_a_new_question(demo):
     assert drawn.sections[-1].end == pytest.approx(drawn.request["prompt_tokens"])
 
 
+def test_the_map_blames_dropped_history_and_not_the_new_turn(tool):
+    turns = [said(("user", "assistant")[n % 2], f"Turn {n}. {RULES[: 2000 + n]}") for n in range(9)]
+    histories = (turns[:5], turns[:7], turns[2:])
+    bodies = (claude([cached(RULES)], history, cache_control={"type": "ephemeral"}) for history in histories)
+    tool.feed(exchanges(Sent(START + 30 * n, body) for n, body in enumerate(bodies)))
+    request_id = example(tool, "history_truncated")
+    with reading(tool.db) as stored:
+        drawn = mapping.prompt_map(stored, request_id)
+    assert [(span.start, span.text) for span in drawn.changing if span.start < drawn.cached_to] == [
+        (drawn.sections[1].start, "")
+    ]
+
+
 def test_a_conversation_holds_its_own_turns(demo):
     with reading(demo.db) as stored:
         listed = inspecting.conversations(stored)[0]

@@ -24,7 +24,7 @@ class Stretch(NamedTuple):
     end: float
     label: str
     before: str = ""
-    text: str | None = None
+    text: str | None = None  # empty where something was removed
 
 
 class Breakpoint(NamedTuple):
@@ -57,9 +57,13 @@ def prompt_map(stored: Connection, request_id: str) -> PromptMap | None:
     changes: dict[int, list[tuple[int, int]]] = defaultdict(list)
     for peer in peers:
         others = blocks_of(peer, texts)
+        following = 0
         for old, new in paired_blocks(body_of(call), body_of(peer)):
             if new is not None:
                 changes[new] += _changed(None if old is None else others[old], blocks[new])
+                following = new + 1
+            elif call["path"] and following == call["shared_blocks"] and following < len(blocks):
+                changes[following].append((0, 0))
         if call["change"] == "tool_order":
             for block, other in zip(blocks, others, strict=False):
                 changes[block.number] += _changed(other, block) if block.section == "tools" else []
@@ -82,8 +86,11 @@ def _lasting_blocks(call: Row, peers: list[Row]) -> int:
     count = len(block_ids(call["blocks"]))
     if call["cause"] == "breakpoint_misplaced":
         return min(markers(call["layout"]), default=count)
-    is_turn = call["unshared_tail_blocks"] is not None and peers
-    end = len(block_ids(peers[0]["blocks"])) if is_turn else max(call["head_blocks"], (call["shared_blocks"] or 0) + 1)
+    is_turn = call["unshared_tail_blocks"] is not None and len(peers) == 1
+    end = max(call["head_blocks"], (call["shared_blocks"] or 0) + 1)
+    if is_turn:  # the history reaches to the last block that both turns hold
+        held = set(block_ids(peers[0]["blocks"]))
+        end = max([end, *(n for n, block in enumerate(block_ids(call["blocks"]), 1) if block in held)])
     return min(end, max(markers(call["layout"]), default=count))
 
 
@@ -99,7 +106,9 @@ def _peers(stored: Connection, call: Row) -> list[Row]:
     is_same_run = f"opening = {call['opening'] or 'null'} and prompt_tokens < {call['prompt_tokens']}"
     numbers = [] if call["path"] else stored.rows(f"{earlier.format(is_same_run)} limit 1", **given)
     numbers = numbers or stored.rows(f"{earlier.format('true')} limit {PEERS}", **given)
-    return [peer for peer in calls_where(stored, "call_no", [no for (no,) in numbers]).values() if peer["blocks"]]
+    peers = calls_where(stored, "call_no", [no for (no,) in numbers])
+    peers |= {reference["call_no"]: reference} if reference and call["path"] else {}
+    return [peer for peer in peers.values() if peer["blocks"]]
 
 
 def _changed(was: Block | None, now: Block) -> list[tuple[int, int]]:

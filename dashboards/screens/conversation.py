@@ -28,6 +28,6 @@ if runs:
     address.choose("Conversations, by tokens lost", "request", list(runs), current, lambda key: describe(runs[key]))
 if shown.basis == "neighbours":
     name = drawing.template_name(shown.turns[0]["template_id"])
-    advice = "Log a `conversation` id with each call to follow single runs."
+    advice = "Log a conversation id with each call to follow single runs."
     drawing.notice(f"This request is in no known conversation, so these are the calls around it in “{name}”. {advice}")
 drawing.draw("conversation", "turns", shown, request_id)

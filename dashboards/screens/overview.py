@@ -5,7 +5,7 @@ import streamlit as st
 from analyzer.jobs import browsing
 from analyzer.reports.summary import EXPORT_ADVICE, coverage_line
 from analyzer.words import period, spoken
-from dashboards import address, charts, data, drawing, filters
+from dashboards import charts, data, drawing, filters
 
 FIRST_FINDINGS, MOST_FINDINGS = 10, 300
 
@@ -17,8 +17,7 @@ if has_requests:
 elif shown.exports:
     drawing.draw("overview", "export_figures", shown.exports)
 else:
-    advice = ("No data matches the filters", "Widen the time or remove a filter in the sidebar.")
-    drawing.draw("parts", "empty", *advice, "Clear the filters", address.link("overview", is_filtered=False))
+    drawing.nothing_matches()
     st.stop()
 
 if shown.steps:

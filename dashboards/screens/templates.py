@@ -61,7 +61,7 @@ def show_one(template_id: str) -> None:
         if gaps := data.fetch(browsing.request_gaps, lifetime, within=within):
             charts.gaps(gaps, lifetime)
         else:
-            drawing.notice("This needs two requests with times. Log `timestamp` with each call.")
+            drawing.notice("This needs two requests with times. Log a timestamp with each call.")
     with right:
         if history.latency:
             measure = "Time to the first token" if history.latency[0]["is_first_token"] else "Time to the last token"
@@ -69,7 +69,7 @@ def show_one(template_id: str) -> None:
             drawing.draw("templates", "latency", history.latency)
         else:
             drawing.section("Latency")
-            drawing.notice("Log `first_token_ms` or `duration_ms` to compare hits with misses.")
+            drawing.notice("Log first_token_ms or duration_ms to compare hits with misses.")
     drawing.draw("templates", "events", history)
 
 

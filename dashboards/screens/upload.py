@@ -18,7 +18,7 @@ drawing.heading(
     f"Logs are analysed on the machine that runs this app, and stored in {db.name}.",
 )
 files = st.file_uploader(
-    "Request logs, gateway or tracing exports, agent transcripts or usage exports: plain, compressed or in archives",
+    "Drop logs here: plain, compressed or in archives. The format is detected.",
     accept_multiple_files=True,
     key=f"files_{state.setdefault('batch', 0)}",
 )
@@ -40,6 +40,8 @@ if isinstance(outcome := state.get("outcome"), str):
     drawing.notice(outcome, "error")
 elif outcome:
     drawing.draw("upload", "result", outcome)
+else:
+    drawing.draw("upload", "kinds")
 
 if is_empty:
     drawing.draw("upload", "samples")
