@@ -36,7 +36,10 @@ def served(db: Path, *command: str, **environment: str) -> Iterator[str]:
     variables = inherited | environment | {"CACHEWHY_DB": str(db.resolve())}
     with tempfile.TemporaryDirectory() as folder:
         log = Path(folder) / "log"
-        with log.open("wb") as out, subprocess.Popen(arguments, env=variables, cwd=folder, stdout=out, stderr=out) as app:
+        with (
+            log.open("wb") as out,
+            subprocess.Popen(arguments, env=variables, cwd=folder, stdout=out, stderr=out) as app,
+        ):
             try:
                 deadline = time.monotonic() + _START_SECONDS
                 while b"The dashboard is at" not in log.read_bytes():

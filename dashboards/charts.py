@@ -24,7 +24,16 @@ _TIME: Spec = {
     },
 }
 _WHEN = {"field": "when", "title": "From"}
-_GAP_TICKS = {1: "1 s", 10: "10 s", 60: "1 min", 300: "5 min", 900: "15 min", 3600: "1 h", 21_600: "6 h", 86_400: "1 day"}
+_GAP_TICKS = {
+    1: "1 s",
+    10: "10 s",
+    60: "1 min",
+    300: "5 min",
+    900: "15 min",
+    3600: "1 h",
+    21_600: "6 h",
+    86_400: "1 day",
+}
 
 
 def tokens_over_time(steps: list[Row], seconds: int) -> None:

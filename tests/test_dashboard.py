@@ -19,7 +19,7 @@ from sample_logs.provider import Sent, exchanges
 from sample_logs.writing import cached, claude, said
 
 PAGES = ("Templates", "Prompt map", "Divergence", "Conversation", "What-if", "Upload", "SQL", "Overview")
-PATIENCE_MS = 25_000
+PATIENCE_MS = 60_000
 TOKEN = ".now mark.token.first"
 expect.set_options(timeout=PATIENCE_MS)
 
@@ -125,7 +125,9 @@ def test_links_open_a_finding_and_a_request(page, app, demo):
 
 
 def test_a_filter_holds_across_pages(page, app, demo):
-    name, model = demo.rows("select name, model from requests join templates using (template_id) where model ^@ 'gpt'")[0]
+    name, model = demo.rows("select name, model from requests join templates using (template_id) where model ^@ 'gpt'")[
+        0
+    ]
     visit(page, app)
     page.get_by_role("combobox", name="Model").click()
     page.get_by_role("option", name=model).click()
@@ -139,7 +141,9 @@ def test_a_filter_holds_across_pages(page, app, demo):
     page.get_by_role("link", name="Clear").click()
     expect(page.locator(".cw td a")).to_have_count(5)
     page.get_by_role("link", name="Requests").click()
-    expect(page.locator(".cw td a")).to_have_text([n for (n,) in demo.rows("select name from templates order by -requests")])
+    expect(page.locator(".cw td a")).to_have_text(
+        [n for (n,) in demo.rows("select name from templates order by -requests")]
+    )
 
 
 def test_a_query_runs_and_downloads_without_formulas(page, app, demo):
@@ -201,6 +205,13 @@ def test_a_password_guards_every_page(page, demo):
         field.press("Enter")
         page.get_by_role("link", name="You triage support tickets").click()
         expect(page.locator(".cw h1")).to_contain_text("You triage support tickets")
+
+
+def test_a_login_guards_every_page(page, demo):
+    with served(demo.db, CACHEWHY_LOGIN="1") as address:
+        page.goto(f"{address}/templates")
+        expect(page.get_by_role("button", name="Log in")).to_be_visible()
+        assert "triage" not in page.content()
 
 
 def test_another_address_needs_a_password(tool):

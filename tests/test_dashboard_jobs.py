@@ -18,7 +18,9 @@ from sample_logs.writing import cached, claude, json_lines, said
 
 START = 1_796_112_000
 RULES = " ".join(f"Rule {n} holds." for n in range(600))
-WORDS = st.lists(st.sampled_from(["안녕", "뷁", "🛍️", "👩‍👩‍👧", "🦜", " ", "\n", "cache", "12", ". ", "漢字"]), max_size=200)
+WORDS = st.lists(
+    st.sampled_from(["안녕", "뷁", "🛍️", "👩‍👩‍👧", "🦜", " ", "\n", "cache", "12", ". ", "漢字"]), max_size=200
+)
 
 
 def counting_log(seed="", calls=4):

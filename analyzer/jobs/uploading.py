@@ -23,7 +23,7 @@ _UPLOADED = r"^(.*\.uploads[/\\][0-9a-f]{16})[/\\](.*)"
 
 def upload(db: Path, files: Sequence[tuple[str, BytesIO]], progress: Callable[[str, float], None]) -> Row:
     """Returns the run's `Outcome` as a row. The files are on disk only while they are read."""
-    if not any(file.getbuffer().nbytes for _, file in files):
+    if not any(file.getvalue() for _, file in files):
         raise InputError("The files are empty.")
     digest = xxh3_64()
     for name, file in files:

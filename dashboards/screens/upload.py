@@ -31,6 +31,8 @@ if st.button("Analyse", type="primary", disabled=not files):
 
     try:
         state["outcome"] = uploading.upload(db, [(file.name, file) for file in files], advance)
+        if data.shows_samples():
+            st.query_params.from_dict({"data": "own"})
     except CachewhyError as error:
         state["outcome"] = f"{error}\nNothing was changed."
     state["batch"] += 1  # a new uploader, so that the files leave memory
