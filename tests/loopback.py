@@ -8,13 +8,12 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 @contextmanager
 def serving(answer):
-    """`answer(path, body)` returns a status, headers and chunks. Yields the server's address."""
+    """`answer(path, body or else headers)` returns a status, headers and chunks. Yields the server's address."""
 
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self):
-            status, headers, chunks = answer(
-                self.path, json.loads(self.rfile.read(int(self.headers["content-length"])))
-            )
+            body = self.rfile.read(int(self.headers.get("content-length", 0)))
+            status, headers, chunks = answer(self.path, json.loads(body) if body else self.headers)
             with suppress(ConnectionError):
                 self.send_response(status)
                 for header in headers.items():
@@ -22,6 +21,8 @@ def serving(answer):
                 self.end_headers()
                 for chunk in chunks:
                     self.wfile.write(chunk)
+
+        do_GET = do_POST
 
         def log_message(self, *arguments):
             pass

@@ -1,5 +1,6 @@
 """Opens the one database file, for brief reads and for a writer that must get past whoever else has it open."""
 
+import errno
 import logging
 import os
 import shutil
@@ -23,6 +24,7 @@ WRITER_WAIT_SECONDS = 2.0  # for brief readers to leave, before going round them
 _WRITE = "type duckdb, storage_version 'v1.4.0'"
 _READ = "type duckdb, read_only"
 _OWNER_ONLY = 0o600
+_DISK_FULL = (errno.ENOSPC, errno.EFBIG, errno.EDQUOT)
 # File locks belong to a process, and closing any of its connections would drop them all.
 _one_at_a_time = threading.RLock()
 
@@ -110,7 +112,7 @@ class Writer:
                 yield connection
                 connection.rows("commit; checkpoint")
             except StoreError as error:
-                if any(sign in str(error) for sign in ("No space left", "File too large", "quota exceeded")):
+                if any(os.strerror(code) in str(error) for code in _DISK_FULL):
                     raise _unwritable(self._final, "the disk is full") from None
                 raise
 
@@ -173,8 +175,8 @@ def writing(db: Location) -> Iterator[Writer]:
             shutil.rmtree(scratch, ignore_errors=True)
             lock.release()
     except OSError as error:
-        if error.filename and not Path(os.fsdecode(error.filename)).is_relative_to(path.parent):
-            raise
+        if error.errno not in _DISK_FULL and path.name not in str(error.filename):
+            raise  # from a log, not from the database
         raise _unwritable(error.filename or path, error.strerror or error) from None
 
 

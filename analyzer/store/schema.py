@@ -9,6 +9,7 @@ from analyzer.errors import StoreError
 from analyzer.store.connection import Connection, literal, sql_files
 
 _COMMENTED_COLUMN = re.compile(r"(\w+),? -- (.+)")
+_INTERNAL = literal("Internal: may change in any release")
 
 
 class View(NamedTuple):
@@ -52,14 +53,21 @@ def upgrade(connection: Connection) -> None:
             f'comment on column {view.name}."{name}" is {literal(text)}' for name, text in view.columns.items()
         ]
     statements.append(f"update internal.state set format_version = {len(migrations)}, views_hash = '{_views_hash()}'")
-    connection.rows(";\n".join(statements))
+    connection.rows("\n;".join(statements))
+    # The views that a period shadows pass a whole table on, so their files name no columns.
+    passed_on = connection.rows(
+        """select table_name, column_name from duckdb_columns()
+        where database_name = current_database() and starts_with(table_name, 'selected_') and comment is null"""
+    )
+    connection.rows(";".join(f'comment on column {view}."{name}" is {_INTERNAL}' for view, name in passed_on))
 
 
 def _stamp(connection: Connection) -> tuple[int, str | None]:
-    tables = connection.rows("select schema_name, table_name from duckdb_tables() where database_name = 'cachewhy'")
-    if not tables:
+    own = "where database_name = current_database()"
+    tables = connection.rows(f"select schema_name, table_name, 'views_hash' in sql from duckdb_tables() {own}")
+    if not tables and not connection.rows(f"from duckdb_views() {own} and not internal"):
         return 0, None
-    if ("internal", "state") not in tables:
+    if ("internal", "state", True) not in tables:
         raise StoreError(f"{connection.path} is a database of some other program. Choose another file with --db.")
     version, views_hash = connection.rows("select format_version, views_hash from internal.state")[0]
     if version > len(sql_files("migrations")):
