@@ -165,7 +165,11 @@ def test_a_budget_is_told_when_it_breaks_and_when_it_holds_again(logs, night):
 
 def counts_only(number, ratio, calls=40):
     """A template that reads this share of each prompt, for no reason that its log shows."""
-    usage = {"prompt_tokens": 10_000, "completion_tokens": 5, "prompt_tokens_details": {"cached_tokens": ratio * 10_000}}
+    usage = {
+        "prompt_tokens": 10_000,
+        "completion_tokens": 5,
+        "prompt_tokens_details": {"cached_tokens": ratio * 10_000},
+    }
     return [
         {"timestamp": at, "template": "search", "response": {"id": f"chatcmpl-{at}", "model": "gpt-4o", "usage": usage}}
         for at in (START + number * (DAY + 3600) + 30 * call for call in range(calls))
@@ -189,6 +193,9 @@ def test_a_regression_needs_a_large_fall_and_enough_calls(tool, ratio, calls, fo
 
 def test_the_command_takes_the_webhook_as_options(tool, logs, webhook):
     add_day(logs, 1, is_broken=True)
-    assert tool.cli("analyze", logs, "--webhook", webhook.url, "--webhook-format", "json", "--webhook-text").returncode == 0
+    assert (
+        tool.cli("analyze", logs, "--webhook", webhook.url, "--webhook-format", "json", "--webhook-text").returncode
+        == 0
+    )
     assert "Current time" in webhook.taken[0]["alerts"][0]["now"]
     assert b"secret-path" not in tool.db.read_bytes()

@@ -12,7 +12,7 @@ from analyzer.errors import ConfigError
 from analyzer.store.database import reading
 from sample_logs.writing import START, clock, write_log
 
-ZstdDecompressor = import_module(zstd.ZstdFile.__module__.partition('._')[0]).ZstdDecompressor
+ZstdDecompressor = import_module(zstd.ZstdFile.__module__.partition("._")[0]).ZstdDecompressor
 DAY_2 = clock(START + DAY - 60)
 OLD_TEXT = ("Ticket of day 1", "Current time: 2026-12-01")
 
@@ -151,7 +151,10 @@ def test_with_no_text_stored_the_diagnosis_is_the_same(tool, logs, tmp_path):
     bare = Tool(tmp_path / "bare")
     assert bare.cli("analyze", logs, "--no-text").returncode == 0
     assert not found(bare, "Ticket of", "Current time", OPENING[:12], "2026-12-02T")
-    for query in ("select request_id, cause, read_tokens from requests", "select * exclude (was, now) from divergences"):
+    for query in (
+        "select request_id, cause, read_tokens from requests",
+        "select * exclude (was, now) from divergences",
+    ):
         assert bare.rows(f"{query} order by 1") == tool.rows(f"{query} order by 1")
     assert results(bare)[2] == results(tool)[2]
 

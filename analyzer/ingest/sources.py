@@ -23,7 +23,7 @@ from analyzer.errors import InputError
 _BUFFER_BYTES = 1 << 20
 _SEAM_BYTES = 1 << 16
 _REMOTE = ("s3://", "gs://")
-_LOGIN = re.compile(r"(?<=://)([^/@]*:[^@]*|[^/@]*)@")  # a secret key may hold a slash
+_LOGIN = re.compile(r"(?<=://)([^/@?]*:[^@]*|[^/@?]*)@")  # a secret key may hold a slash
 _ASKS = "\0"  # stands for a question mark in an object's key, where a location's options would begin
 _NOT_A_LOG = re.compile(
     r"(^|/)(\.[^/]*|__MACOSX/.*|\.git/.*|cachewhy\.toml|amazon-bedrock-logs-permission-check[^/]*)$"

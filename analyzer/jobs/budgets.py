@@ -31,7 +31,7 @@ def note_feeds(store: Connection, paths: Sequence[str | Path], logs_with_calls: 
     feeds: dict[str, float] = {}
     for feed, place in map(_feed, map(str, paths)):
         has_new = any(_holds(place, log) for log in logs_with_calls)
-        feeds[feed] = now if has_new else feeds.get(feed, last_new.get(feed, now))
+        feeds[feed] = now if has_new else feeds.get(feed) or last_new.get(feed) or now
     for feed, at in feeds.items():
         store.rows("delete from internal.feeds where feed = $feed", feed=feed)
         store.rows("insert into internal.feeds values ($feed, $at)", feed=feed, at=at)

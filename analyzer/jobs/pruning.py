@@ -110,7 +110,8 @@ def _forget_logs(store: Connection, of_source: str) -> None:
         delete from internal.bookmarks where name not in (select stored_in from internal.logs) or name in (
             select stored_in from internal.logs join sources using (source_file) where sources.records > requests
         );
-        update internal.state set settings_hash = 'outdated', newest_at = (select max(started_at) from internal.calls)"""
+        update internal.state
+        set settings_hash = 'outdated', newest_at = (select max(started_at) from internal.calls)"""
     )
 
 
