@@ -8,8 +8,9 @@ from typing import IO, Any
 import msgspec
 
 _encode = msgspec.json.Encoder(enc_hook=str, decimal_format="number").encode
-_TERMINAL_CONTROLS = re.compile("[\x7f-\x9f]")
-_CSV_CONTROLS = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f]")
+_TERMINAL_CONTROLS = re.compile("[\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+# The csv module leaves a lone carriage return unquoted, and it would begin a new row.
+_CSV_CONTROLS = re.compile("\r(?!\n)|[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
 
 

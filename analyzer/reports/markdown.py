@@ -7,11 +7,13 @@ from analyzer.reports.document import Contrast, Heading, Paragraph, Part, Table
 from analyzer.reports.terminal import contrast_lines
 from analyzer.words import printable
 
-_ACTIVE = re.compile(r"[\\`*_\[\]<>&|~$!#@]|:(?=\S)|(?<=www)\.|^[-+=]|(?<=^\d)\.")
+_ACTIVE = re.compile(r"[\\`*\[\]<>&|~$#]|(?<![^\W_])_|_(?![^\W_])|:(?=[^\s\d])|(?<=www)\.|^[-+=]", re.IGNORECASE)
+_LIST_NUMBER = re.compile(r"^(\d+)([.)])(?= |$)")
 
 
 def escaped(text: str) -> str:
-    return _ACTIVE.sub(r"\\\g<0>", printable(text))
+    text = _LIST_NUMBER.sub(r"\1\\\2", _ACTIVE.sub(r"\\\g<0>", printable(text).strip()))
+    return text.replace("@", "@&NoBreak;")  # GitHub finds mentions and addresses even behind a backslash
 
 
 def as_markdown(parts: Iterable[Part]) -> str:
