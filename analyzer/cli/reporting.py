@@ -86,7 +86,7 @@ def whatif(
 ) -> None:
     """Replay the traffic under a change, and price it.
 
-    Example: cachewhy whatif long-ttl --template support-triage
+    Example: cachewhy whatif long-ttl no-caching
     """
     from analyzer.config import load_config
     from analyzer.jobs.predicting import what_if

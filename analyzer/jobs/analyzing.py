@@ -3,6 +3,7 @@
 import time
 from collections.abc import Sequence
 from contextlib import nullcontext
+from importlib.metadata import version
 from pathlib import Path
 
 import msgspec
@@ -29,7 +30,8 @@ def run(
     progress: Progress = lambda stage, done, total: None,
 ) -> Outcome:
     started_at = time.time()
-    settings_hash = xxh3_64_hexdigest(msgspec.json.encode([config.prices, config.aliases, config.rules]))
+    judged_by = [config.prices, config.aliases, config.rules, __version__, version("genai-prices")]
+    settings_hash = xxh3_64_hexdigest(msgspec.json.encode(judged_by))
     with collector_paused(), writing(db) as writer:
         sources = find_sources(paths, writer.scratch)
         bookmarks, stored_hash = ({}, None) if writer.is_new else _already_read(writer)

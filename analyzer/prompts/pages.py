@@ -13,7 +13,7 @@ from xxhash import xxh3_64_intdigest
 
 from analyzer import zstd
 
-PAGE_BYTES = 1 << 19
+PAGE_BYTES = 1 << 18
 _API_KEY = re.compile(rb"sk-(?<![A-Za-z0-9]sk-)[A-Za-z0-9_-]{20,}")
 _decode = msgspec.msgpack.Decoder(dict[int, bytes]).decode
 

@@ -11,7 +11,7 @@ import polars as pl
 
 from analyzer.prompts.pages import Page, Texts, unpack
 
-OPEN_PAGES = 96
+OPEN_PAGES = 256
 _INDEX = pl.Schema({"block_id": pl.UInt64, "page_no": pl.UInt32})
 
 

@@ -11,7 +11,8 @@ from analyzer.prompts.sketch import Sketch, fingerprint, wording
 FREE_FORM = "Requests with no fixed instructions"
 _NAME_LENGTH, _LEAST_LENGTH = 56, 16
 _VALUE = re.compile(r"\d[-:/]\d|\d{4}|[0-9a-f]{8}")
-_SENTENCE_END = re.compile(r"\n|[.?!] |。")
+_SENTENCE = re.compile(r"[^\w\n.?!。]*\w[^\n.?!。]*")
+_SEARCHED_CHARACTERS = 40_000
 
 
 def name_for(template: Cluster, sketches: list[Sketch], templates_with: Counter[int], texts: Texts) -> str | None:
@@ -20,11 +21,11 @@ def name_for(template: Cluster, sketches: list[Sketch], templates_with: Counter[
         return FREE_FORM
     bodies = [role_and_body(payload) for block in block_ids(sketches[0].blocks) if (payload := texts(block))]
     text = "\n".join(body.decode(errors="replace") for role, body in bodies if role != "tool")
-    sentences = [sentence for sentence in _SENTENCE_END.split(text[:40_000]) if re.search(r"\w", sentence)]
+    sentences = (found[0] for found in _SENTENCE.finditer(text, 0, _SEARCHED_CHARACTERS))
     fixed = template.phrase_set.intersection(*(block_ids(sketch.phrases) for sketch in sketches))
     best, best_rank = None, None
     for sentence in sentences:
-        phrase = fingerprint(wording(sentence.encode()).strip(b" .?!\t\r"))
+        phrase = fingerprint(wording(sentence.encode()).strip())
         is_fixed = (phrase in fixed or not template.has_instructions) and not _VALUE.search(sentence)
         rank = (not is_fixed, len(sentence) < _LEAST_LENGTH or ": " in sentence, max(1, templates_with[phrase]))
         if best_rank is None or rank < best_rank:

@@ -8,7 +8,7 @@ with usage as (
 )
 
 select
-    make_timestamp(epoch_us(started_at) // ($seconds * 1000000) * $seconds * 1000000) as "at",
+    make_timestamp(epoch_us(started_at) // ($seconds::bigint * 1000000) * $seconds::bigint * 1000000) as "at",
     count(*) as requests,
     coalesce(sum(read_tokens), 0)::bigint as read_tokens,
     coalesce(sum(write_tokens), 0)::bigint as write_tokens,
