@@ -113,11 +113,13 @@ LONG = b'{"response": "' + b"a" * (40 << 20) + b'"}'
         pytest.param(lambda: log(1) + LONG + b"\n" + log(2), 3, "line 2 is over the limit", id="line"),
         pytest.param(lambda: b"[" + log(1) + b"," + LONG + b"," + log(1) + b"]", 2, "over the limit", id="array"),
         pytest.param(lambda: zstd.compress(log() + b" " * (200 << 20)), 3, "expands past the limit", id="expansion"),
+        pytest.param(lambda: b"id,prompt_tokens\na,5\n" + b"a," * (20 << 20), 1, "line 3 is over the limit", id="csv"),
+        pytest.param(lambda: b"[" + log(1) + b",[]" * (1 << 20), 1, "empty lists", id="empty lists"),
         pytest.param(lambda: log() + b"\n" * (1 << 20), 3, "empty lines", id="empty lines"),
     ],
 )
 def test_limits_are_kept_in_bounded_memory(tmp_path, monkeypatch, content, calls, reason):
-    for module in ("logs", "documents"):
+    for module in ("logs", "documents", "tables"):
         monkeypatch.setattr(f"analyzer.ingest.{module}.RECORD_BYTES", 1 << 20)
     monkeypatch.setattr("analyzer.ingest.limits.EXPANSION_FLOOR_BYTES", 1 << 20)
     (tmp_path / "log").write_bytes(content())

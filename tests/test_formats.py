@@ -75,7 +75,7 @@ def test_same_traffic_gives_the_same_findings_in_every_format_that_keeps_bodies(
         *story.stock_report(Writer("d"), 3),
     ]
     records, found = list(exchanges(traffic)), {}
-    for name in ("exchange", "litellm", "bedrock", "har"):
+    for name in ("exchange", "litellm", "bedrock", "har", "langfuse", "langsmith", "helicone", "opentelemetry"):
         tool = Tool(tmp_path / name)
         tool.analyze(WRITERS[name](records, tool.folder / "log"))
         found[name] = (
@@ -87,6 +87,7 @@ def test_same_traffic_gives_the_same_findings_in_every_format_that_keeps_bodies(
     assert found["litellm"] == found["exchange"]
     assert found["bedrock"] == found["exchange"]
     assert found["har"] == found["exchange"]
+    assert [name for name in found if found[name][0] != found["exchange"][0]] == []
 
 
 def test_report_opens_with_coverage(tool):

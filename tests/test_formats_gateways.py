@@ -5,6 +5,7 @@ import gzip
 import json
 import struct
 
+import pyarrow
 import pytest
 from reading import AT, Cases, Totals, as_csv, exchange, fresh_id, lines, times, zipped
 from test_apis import BODY, CONVERSE, TRAILER, anthropic_events, encoded, sse
@@ -39,9 +40,11 @@ def moved_out():
     }
 
 
-def entry(content, url="https://api.anthropic.com/v1/messages", status=200, method="POST"):
+def entry(content, url="https://api.anthropic.com/v1/messages", status=200, method="POST", headers=None):
     request = {"method": method, "url": url, "postData": {"text": json.dumps(BODY)}}
-    return {"startedDateTime": AT, "time": 900, "request": request, "response": {"status": status, "content": content}}
+    listed = [{"name": name, "value": value} for name, value in (headers or {}).items()]
+    response = {"status": status, "content": content, "headers": listed}
+    return {"startedDateTime": AT, "time": 900, "request": request, "response": response}
 
 
 def har(*entries):
@@ -57,8 +60,12 @@ def frames(events):
     return b"".join(struct.pack(">III", len(data) + 19, 3, 0) + b"hdr" + data + bytes(4) for data in payloads)
 
 
+def answer():
+    return lines(exchange()["response"]).encode()
+
+
 def polly():
-    data = gzip.compress(lines(exchange()["response"]).encode())
+    data = gzip.compress(answer())
     return {"encoding": "base64", "text": json.dumps([in_base64(part)["text"] for part in (data[:20], data[20:])])}
 
 
@@ -78,6 +85,9 @@ def batch(question):
 
 
 BEDROCK_URL = "https://bedrock-runtime.us-east-1.amazonaws.com/model/us.anthropic.claude-sonnet-4-6/converse-stream"
+BROTLI = {"Content-Encoding": "br"}
+COUNTS = {"input": 100, "cache-read-input": 700, "cache-write-input": 200, "output": 10}
+COUNT_HEADERS = {f"x-amzn-bedrock-{kind}-token-count": str(count) for kind, count in COUNTS.items()}
 CUT = [{"role": "user", "content": "a ... (litellm_truncated skipped 900 chars. ...) ... z"}]
 # Each holds one call that counts.
 CASES = {
@@ -118,6 +128,9 @@ CASES = {
     ),
     "har invoke stream": har(entry(in_base64(frames(encoded(event)["chunk"] for event in anthropic_events())))),
     "har converse stream": har(entry(in_base64(frames([{"role": "assistant"}, {"usage": CONVERSE}])), BEDROCK_URL)),
+    "har brotli": har(entry(in_base64(pyarrow.compress(answer(), "brotli", asbytes=True)), headers=BROTLI)),
+    "har said to be brotli": har(entry(in_base64(answer()), headers=BROTLI)),
+    "har usage in headers": har(entry({"text": '{"completion": "Hi"}'}, BEDROCK_URL, headers=COUNT_HEADERS)),
     "har polly": har(entry(polly())),
     "helicone anthropic": lines(helicone("ANTHROPIC", 100), helicone("ANTHROPIC", 0, cache_reference_id="a-1")),
     "helicone openai": lines(helicone("OPENAI", 1000), helicone("OPENAI", 0, response_status=-2)),
@@ -177,6 +190,15 @@ def test_what_is_missing_is_said(cases):
 
 def test_bedrock_model_comes_from_the_url(cases):
     assert cases.of("har converse stream")[0]["model"] == "us.anthropic.claude-sonnet-4-6"
+
+
+def test_batch_in_which_every_call_wrote_is_explained(tool):
+    results = [
+        {"custom_id": name, "result": {"type": "succeeded", "message": exchange()["response"]}} for name in "abc"
+    ]
+    for result in results:
+        result["result"]["message"]["usage"]["cache_read_input_tokens"] = 0
+    assert "run at the same time" in Cases(tool.folder, {"batch": lines(*results)}).notes("batch")
 
 
 def test_batch_calls_cost_half(cases):

@@ -4,7 +4,7 @@ import json
 import random
 
 import pytest
-from reading import AT, Cases, Totals, as_csv, fresh_id, lines, parquet, times
+from reading import AT, Cases, Totals, as_csv, exchange, fresh_id, lines, parquet, times
 from test_apis import BODY
 
 from sample_logs.exports import WRITERS
@@ -55,6 +55,7 @@ def otlp(*attributes, library="any", key="resourceSpans"):
 OPENINFERENCE = {"prompt": 1000, "completion": 10, "prompt_details": {"cache_read": 700, "cache_write": 200}}
 VERCEL = {"ai.usage.promptTokens": 100, "ai.usage.completionTokens": 10}
 VERCEL["ai.response.providerMetadata"] = '{"anthropic": {"cacheReadInputTokens": 700, "cacheCreationInputTokens": 200}}'
+CLAUDE_CODE = {"input_tokens": 100, "cache_read_tokens": 700, "cache_creation_tokens": 200, "output_tokens": 10}
 EARLY = {"startTime": "2026-03-01T00:00:00Z", "metadata": {"scope": {"name": "openinference"}}}
 CASES = {
     "langfuse counts as text": (as_csv(generation({k: str(v) for k, v in SPLIT.items()}, startTime=f'"{AT}"')), FULL),
@@ -74,6 +75,8 @@ CASES = {
         ),
         NO_WRITES,
     ),
+    "langfuse with the span": (lines(generation({"input": 1000}, metadata={"attributes": gen_ai()})), FULL),
+    "langfuse with the response": (lines(generation({"input": 0}, output=exchange()["response"])), FULL),
     "langfuse error": (lines(generation(), generation({}, level="ERROR")), FULL),
     "langfuse nested": (lines(generation(id="outer"), generation(parentObservationId="outer")), FULL),
     "langfuse api trace": (json.dumps({"id": "t", "timestamp": AT, "observations": [generation()]}), FULL),
@@ -113,6 +116,7 @@ CASES = {
         FULL._replace(prompt=2900),
     ),
     "otel shown exclusive": (lines(otlp(gen_ai(2000), gen_ai(100))), times(2)._replace(prompt=3900)),
+    "otel claude code": (lines(otlp(CLAUDE_CODE | gen_ai(), library="com.anthropic.claude_code.tracing")), FULL),
     "otel vercel": (lines(span(VERCEL)), FULL),
     "otel nested attributes": (lines(span({"llm": {"token_count": OPENINFERENCE}})), FULL),
     "otel phoenix": (

@@ -129,7 +129,7 @@ def _members(name: str, stream: Stream, allowance: _Allowance, depth: int) -> It
                 yield from inside(f"{name}!{path}", read)
         elif not head.startswith(b"PAR1") and (encoding := json.detect_encoding(head)) != "utf-8":
             text = io.TextIOWrapper(stream, encoding, "replace", newline="")
-            yield from inside(name, lambda size: text.read(_STEP_BYTES).encode())
+            yield Member(name, Stream(_Unwrapped(lambda size: text.read(_STEP_BYTES).encode(), allowance), HEAD_BYTES))
         else:
             yield Member(name, stream, is_as_stored=depth == 0)
     except (InputError, NotImplementedError, RuntimeError, *DAMAGE) as damage:

@@ -97,6 +97,7 @@ def _holders(fields: dict[str, msgspec.Raw], depth: int = 0) -> list[str]:
 class _Walk:
     def __init__(self, data: Data | memoryview, notes: set[str]) -> None:
         self._view, self._notes = memoryview(data), notes
+        self._lists_since_record = 0
 
     def top(self) -> Iterator[tuple[int, int]]:
         """An empty span marks damage. The walk goes on at the next line that opens an object or an array."""
@@ -126,7 +127,9 @@ class _Walk:
     def _value(self, at: int, depth: int) -> _Spans:
         first, may_wrap = first_byte(self._view, at), depth < _DEEPEST_WRAPPER
         if first == b"[" and may_wrap:
-            at += 1
+            at, self._lists_since_record = at + 1, self._lists_since_record + 1
+            if self._lists_since_record > UNUSABLE_LINES_IN_A_ROW:
+                raise InputError(f"it has over {UNUSABLE_LINES_IN_A_ROW:,} empty lists in a row")
             while first_byte(self._view, at := self._after_gap(at)) != b"]":
                 at = yield from self._value(at, depth + 1)
             return at + 1
@@ -136,6 +139,7 @@ class _Walk:
                 (self._notes.add if first_byte(fields["has_more"]) == b"t" else self._notes.discard)(MORE_PAGES)
             return (yield from self._wrapper(at + 1, holders, depth))
         end = end or self._balanced_end(at)
+        self._lists_since_record = 0
         yield at, end
         return end
 

@@ -4,13 +4,14 @@ import csv
 import io
 import re
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from itertools import islice
 from typing import IO, Any
 
 import msgspec
 
 from analyzer.errors import InputError
-from analyzer.ingest.limits import RECORD_BYTES
+from analyzer.ingest.limits import RECORD_BYTES, too_long
 
 _DELIMITERS = ",;\t|"
 _TITLE_LINES = 30
@@ -35,7 +36,14 @@ def find_header(head: bytes, recognises: Callable[[Iterable[Record]], object]) -
 
 
 def csv_records(stream: IO[bytes], above: int, delimiter: str) -> Iterator[Record]:
-    return _rows(io.TextIOWrapper(stream, "utf-8", "replace", newline=""), above, delimiter)
+    return _rows(_lines(io.TextIOWrapper(stream, "utf-8", "replace", newline="")), above, delimiter)
+
+
+def _lines(text: IO[str]) -> Iterator[str]:
+    for number, line in enumerate(iter(partial(text.readline, RECORD_BYTES), ""), 1):
+        if len(line) == RECORD_BYTES:
+            raise InputError(too_long(number))
+        yield line
 
 
 def parquet_records(file: IO[bytes]) -> Iterator[Record]:

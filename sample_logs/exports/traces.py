@@ -60,6 +60,7 @@ def otlp(call: Logged) -> Json:
         "gen_ai.usage.cache_read.input_tokens": call.read,
         "gen_ai.usage.cache_creation.input_tokens": call.write,
         "gen_ai.input.messages": json.dumps(messages),
+        "gen_ai.tool.definitions": json.dumps(call.record["request"].get("tools", [])),
     }
     shared = {"traceId": call.id, "startTimeUnixNano": f"{call.start * 1e9:.0f}"}
     shared["endTimeUnixNano"] = f"{call.end * 1e9:.0f}"

@@ -11,10 +11,15 @@ from analyzer.ingest.rows import Row, dig
 
 _INPUT = "batch input"  # the `tier` of a row that only carries a prompt, until `combine` has used it
 _AMBIGUOUS = "Several batch inputs share a custom_id with different prompts. Put each batch in a folder of its own."
+_ALL_WROTE = (
+    "In a batch, calls wrote the cache and none read it. A batch's requests run at the same time, so this need not be "
+    "the prompt's fault. Send one request first, with the long cache lifetime, and the batch once it has answered."
+)
 
 
 class BatchFile(Format):
     name = "batch"
+    _writers = _readers = 0
 
     @staticmethod
     def claims(row: Row, config: Config) -> bool:
@@ -32,7 +37,13 @@ class BatchFile(Format):
             self.batch.tally.failed_calls += 1
             return
         call.tier, call.link = "batch", row.text("custom_id")
+        self._writers += bool(call.write_tokens)
+        self._readers += bool(call.read_tokens)
         self.batch.add(call)
+
+    def finish(self) -> None:
+        if self._writers > 1 and not self._readers:
+            self.batch.tally.notes.add(_ALL_WROTE)
 
     @staticmethod
     def combine(calls: pl.DataFrame, links: dict[str, str], tallies: list[Tally]) -> pl.DataFrame:

@@ -8,7 +8,8 @@ from analyzer.calls import REMAPPED, Call
 from analyzer.config import Config
 from analyzer.ingest.apis.usage import exclusive, inclusive
 from analyzer.ingest.batch import Tally
-from analyzer.ingest.formats.base import Format
+from analyzer.ingest.formats.base import Format, call_in
+from analyzer.ingest.formats.span_usage import span_call
 from analyzer.ingest.formats.trees import innermost
 from analyzer.ingest.rows import Row, as_dict, dig, folded
 from analyzer.ingest.secrets import joined_tags
@@ -23,6 +24,8 @@ _READS = (
     "cache_read_tokens",
     "cache_read.input_tokens",
     "cached_tokens",
+    "input_cached",
+    "cached_input_tokens",
     "input_priority_cache_read",
     "input_flex_cache_read",
     "prompt_cache_hit_tokens",
@@ -32,6 +35,7 @@ _WRITES = (
     "input_cache_write",
     "input_cache_write_tokens",
     "cache_write_tokens",
+    "cache_creation_tokens",
     "prompt_details.cache_write",
 )
 _LONG_WRITES = ("input_cache_creation_1h", "input_ephemeral_1h_input_tokens")
@@ -63,16 +67,18 @@ class Langfuse(Format):
             self.batch.links[own_id] = parent
         if (row.text("type") or "").upper() != "GENERATION":
             return
-        metadata = row.row("metadata")
-        call = self._call(_usage(row), row, metadata)
+        metadata, output = row.row("metadata"), as_dict(row.get("output"))
+        # The provider's usage and the span's attributes are as they were before Langfuse adjusted them.
+        originals = (call_in(output), span_call(metadata.row("attributes"))[0])
+        original = next((call for call in originals if call and (call.read_tokens or call.write_tokens)), None)
+        call = original or self._call(_usage(row), row, metadata)
         if not call or not call.prompt_tokens:
             if row.text("level") != "ERROR":
                 raise ValueError("the generation has no usage; export the usage columns too")
             self.batch.tally.failed_calls += 1
             return
-        output = as_dict(row.get("output"))
         provider_id = metadata.text("response_id") or metadata.row("attributes").text("gen_ai.response.id")
-        call.request_id = provider_id or ("usage" in output and Row(output).text("id")) or own_id
+        call.request_id = provider_id or (originals[0].request_id if originals[0] else None) or own_id
         call.link, call.model = own_id, row.text("provided_model_name", "model")
         call.provider = "openrouter" if (call.request_id or "").startswith("gen-") else None
         call.started_at = row.time("start_time")

@@ -9,9 +9,9 @@ import polars as pl
 
 from analyzer.calls import MULTI_PASS, REMAPPED, TRUNCATED, Call
 from analyzer.config import Config
-from analyzer.ingest.apis.usage import exclusive, first, inclusive
 from analyzer.ingest.batch import Batch, Tally
 from analyzer.ingest.formats.base import Format
+from analyzer.ingest.formats.span_usage import span_call
 from analyzer.ingest.formats.spans import Span, holds_spans, spans_in
 from analyzer.ingest.formats.trees import innermost
 from analyzer.ingest.rows import Row, as_dict, dig, parsed
@@ -19,47 +19,7 @@ from analyzer.ingest.sources import Source
 from analyzer.providers.names import provider_named
 from analyzer.times import elapsed_ms
 
-_INPUT = (
-    "gen_ai.usage.input_tokens",
-    "gen_ai.usage.prompt_tokens",
-    "llm.token_count.prompt",
-    "ai.usage.inputTokens",
-    "ai.usage.promptTokens",
-)
-_OUTPUT = (
-    "gen_ai.usage.output_tokens",
-    "gen_ai.usage.completion_tokens",
-    "llm.token_count.completion",
-    "ai.usage.outputTokens",
-    "ai.usage.completionTokens",
-)
-_READ = (
-    "gen_ai.usage.cache_read.input_tokens",
-    "gen_ai.usage.cache_read_tokens",
-    "gen_ai.usage.details.cache_read_tokens",
-    "gen_ai.usage.details.cache_read_input_tokens",
-    "gen_ai.usage.details.cached_tokens",
-    "gen_ai.usage.details.cached_content_tokens",
-    "gen_ai.usage.input_tokens.cached",
-    "gen_ai.usage.input_tokens_details.cached_tokens",
-    "gen_ai.usage.cached_tokens",
-    "gen_ai.usage.cached_input_tokens",
-    "llm.token_count.prompt_details.cache_read",
-    "ai.usage.cachedInputTokens",
-    "ai.usage.inputTokenDetails.cacheReadTokens",
-)
-_WRITE = (
-    "gen_ai.usage.cache_creation.input_tokens",
-    "gen_ai.usage.cache_write.input_tokens",
-    "gen_ai.usage.cache_write_tokens",
-    "gen_ai.usage.cache_creation_tokens",
-    "gen_ai.usage.input_tokens.cache_write",
-    "gen_ai.usage.details.cache_write_tokens",
-    "gen_ai.usage.details.cache_creation_input_tokens",
-    "llm.token_count.prompt_details.cache_write",
-    "ai.usage.inputTokenDetails.cacheWriteTokens",
-)
-_COUNTS_UNCACHED_ONLY = re.compile(r"instrumentation\.bedrock|claude.?(agent|code)")
+_COUNTS_UNCACHED_ONLY = re.compile(r"instrumentation\.bedrock|claude.?agent")
 _PROVIDERS = ("anthropic", "openai", "aws", "azure", "google", "x-ai", "mistral", "deepseek", "groq", "openrouter")
 
 
@@ -93,7 +53,7 @@ class OpenTelemetry(Format):
         kind = (row.text("gen_ai.operation.name", "openinference.span.kind", "llm.request.type") or "").lower()
         if kind.startswith("embed"):
             return
-        model = row.text("gen_ai.response.model", "llm.model_name", "gen_ai.request.model", "ai.model.id")
+        model = row.text("gen_ai.response.model", "llm.model_name", "gen_ai.request.model", "ai.model.id", "model")
         if not (call := self._call(row, span.library, model)):
             self.batch.tally.failed_calls += span.has_failed and kind in ("chat", "llm", "generate_content")
             return
@@ -114,18 +74,10 @@ class OpenTelemetry(Format):
         self.add(call, _body(row, span.attributes), row.text("gen_ai.openai.api_base"))
 
     def _call(self, row: Row, library: str, model: str | None) -> Call | None:
-        given, read = row.count(*_INPUT) or 0, row.count(*_READ)
-        if not given and not read:
-            return None
-        raw = Row(as_dict(dig(row.get("ai.response.providerMetadata"), "anthropic")))
-        read = first(read, raw.count("cacheReadInputTokens"))
-        write = first(row.count(*_WRITE), raw.count("cacheCreationInputTokens"))
-        cached = (read or 0) + (write or 0)
-        if given < cached or _COUNTS_UNCACHED_ONLY.search(library):
+        call, is_exclusive = span_call(row, bool(_COUNTS_UNCACHED_ONLY.search(library)))
+        if is_exclusive:
             self._seen_to_exclude.add((library, model))
-            return exclusive(given, read, write, None, row.count(*_OUTPUT))
-        call = inclusive(given, read, write, None, row.count(*_OUTPUT))
-        if cached and library:
+        elif call and library:
             self._taken_to_include[library, model].append(call)
         return call
 
