@@ -8,6 +8,7 @@ import shutil
 import signal
 import subprocess
 import sys
+import threading
 import time
 from contextlib import nullcontext
 from itertools import pairwise
@@ -185,6 +186,18 @@ def test_no_worker_or_scratch_file_outlives_an_ended_run(scene, tmp_path, ending
         assert run.returncode == 130 and "Traceback" not in errors, errors
         assert not list(tool.folder.glob("*/pages"))
     scene.check_recovery(tool)
+
+
+def test_ctrl_c_within_a_query_is_no_error_and_commits_nothing(scene, tmp_path):
+    tool, before = scene.copy(tmp_path / "run"), signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt), database.writing(tool.db) as writer, writer.committing() as store:
+            store.rows("delete from internal.calls")
+            threading.Timer(0.2, os.kill, (os.getpid(), signal.SIGINT)).start()
+            store.rows("select max(hash(range)) from range(1000000000000)")
+    finally:
+        signal.signal(signal.SIGINT, before)
+    assert results(tool) == scene.before
 
 
 def test_two_runs_at_once_take_turns(scene, tmp_path):

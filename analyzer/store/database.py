@@ -40,7 +40,7 @@ def reading(db: Location, selection: Selection = EVERYTHING) -> Iterator[Connect
     path = database_path(db)
     if not path.exists():
         raise StoreError(f"There is no database at {path}. Run `cachewhy analyze LOGS` first, or name one with --db.")
-    with _one_at_a_time, _read_only(path) as connection:
+    with _interruptible(), _one_at_a_time, _read_only(path) as connection:
         schema.check_readable(connection)
         if selection != EVERYTHING:
             narrow(connection, selection)
@@ -170,7 +170,8 @@ def writing(db: Location) -> Iterator[Writer]:
         try:
             shutil.rmtree(scratch, ignore_errors=True)
             scratch.mkdir(0o700)
-            yield Writer(path, scratch)
+            with _interruptible():
+                yield Writer(path, scratch)
         finally:
             shutil.rmtree(scratch, ignore_errors=True)
             lock.release()
@@ -178,6 +179,17 @@ def writing(db: Location) -> Iterator[Writer]:
         if error.errno not in _DISK_FULL and path.name not in str(error.filename):
             raise  # from a log, not from the database
         raise _unwritable(error.filename or path, error.strerror or error) from None
+
+
+@contextmanager
+def _interruptible() -> Iterator[None]:
+    """DuckDB turns a Ctrl-C during a query into an error of its own."""
+    try:
+        yield
+    except RuntimeError as error:
+        if str(error) == "Query interrupted":
+            raise KeyboardInterrupt from None
+        raise
 
 
 def _unwritable(path: object, reason: object) -> StoreError:
