@@ -16,6 +16,7 @@ from playwright.sync_api import Browser, Page, sync_playwright
 NO_CHROMIUM = "Chromium was not found. Put `chromium` on PATH, or run `playwright install chromium`."
 _QUIET = ["--disable-background-networking", "--disable-component-update"]
 _START_SECONDS = 120
+_FAILURE = ".stException, .notice.error"
 
 
 @contextmanager
@@ -51,13 +52,14 @@ def served(db: Path, *command: str, **environment: str) -> Iterator[str]:
                 app.terminate()
 
 
-def wait_until_drawn(page: Page, selector: str = ".cw h1") -> None:
-    """Until the page's script has ended with this on screen, and its charts are drawn."""
+def wait_until_drawn(page: Page, title: str | None = None) -> None:
+    """Until the page's script has ended and its charts are drawn. Raises if it shows an error."""
     page.wait_for_function(
-        """selector => document.querySelector('[data-test-script-state="notRunning"]')
-            && document.querySelector(`${selector}, .stException`)
+        """([title, failure]) => document.querySelector('[data-test-script-state="notRunning"]')
+            && (document.querySelector(failure)
+                || [...document.querySelectorAll(".cw h1")].some(heading => !title || heading.innerText == title))
             && !document.querySelector('[data-stale="true"], .stSkeleton, .stVegaLiteChart:not(:has(svg, canvas))')""",
-        arg=selector,
+        arg=[title, _FAILURE],
     )
-    if failures := page.locator(".stException").all_inner_texts():
+    if failures := page.locator(_FAILURE).all_inner_texts():
         raise RuntimeError(failures[0])

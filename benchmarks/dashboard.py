@@ -33,7 +33,7 @@ def measure(db: Path) -> dict[str, float]:
         if not browser:
             raise RuntimeError(NO_CHROMIUM)
         page = browser.new_page(viewport={"width": 1440, "height": 1000})
-        page.set_default_timeout(300_000)
+        page.set_default_timeout(60_000)
         page.goto(f"{address}/?data=samples")  # warms the code on other data, so no answer about `db` is ready
         wait_until_drawn(page)
         _tour(page)
@@ -55,8 +55,7 @@ def _visit(page: Page, selector: str, title: str | None) -> float:
     title = title or link.inner_text()
     started = time.perf_counter()
     link.dispatch_event("click")
-    page.wait_for_function("title => document.querySelector('.cw h1')?.innerText == title", arg=title)
-    wait_until_drawn(page)
+    wait_until_drawn(page, title)
     return time.perf_counter() - started
 
 
