@@ -217,6 +217,12 @@ def clock_and_long_pauses(w, hours, fixed):
         yield at, claude(system, [said("user", w.prose(40))])
 
 
+@application("prefix_changed", "timestamp")
+def clock_and_no_marker(w, hours, fixed):
+    rules = w.prose(2500)
+    return one_off(w, hours, lambda at: [cached(rules), text(clock(at))] if fixed else [text(f"{clock(at)}\n{rules}")])
+
+
 @application("prefix_changed", "tool_set", is_priced=False)
 def tools_chosen_per_request(w, hours, fixed):
     tools, system = w.tools(16), [cached(w.prose(1800))]

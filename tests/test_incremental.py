@@ -35,6 +35,10 @@ class Whole(NamedTuple):
 
 
 def results(tool):
+    assert (
+        tool.rows("select request_id from requests where unread_write_tokens + pending_write_tokens > write_tokens")
+        == []
+    )
     return [tool.rows(query) for query in (VERDICTS, STREAKS, FINDINGS, VERSIONS)]
 
 
@@ -85,9 +89,6 @@ def test_every_cause_survives_a_split_and_ids_stay(tmp_path):
     twice.feed(records[len(records) * 4 // 5 :], "second.jsonl")
     assert results(twice) == results(once)
     assert set(ids) <= set(twice.rows("select finding_id, template_id from findings"))
-    assert (
-        once.value("select count(*) from requests where unread_write_tokens + pending_write_tokens > write_tokens") == 0
-    )
 
 
 def test_reading_a_log_again_changes_nothing(whole, tool):

@@ -48,7 +48,7 @@ class Cause:
     remedy: str
     advise: Callable[[Evidence], Advice] | None = None  # None where no change by the owner would cure it
     fixes: tuple[Change, ...] = ()  # the simplest first
-    worth_pricing: dict[Change, pl.Expr] = field(default_factory=dict)  # for a further fix: what must be seen first
+    worth_pricing: dict[Change, pl.Expr] = field(default_factory=dict)  # what a request must show before a replay
     rests_on_absence: bool = False  # so a partial log cannot show it
     shows_in: pl.Expr | None = None  # the requests that are evidence, if not those with this cause
 

@@ -73,6 +73,8 @@ def advise(evidence: Evidence) -> Advice:
         fix, before, after = _move(evidence)
     if evidence.other_changes:
         fix += " Fix every place named, as any one of them breaks the cache."
+    if call["detail"]:
+        fix += f" {call['detail']} Add one after the fixed text."
     if evidence.fix is STABLE_AND_LONG:
         fix += " Calls are also too far apart for the default lifetime, so use the long one."
     return Advice(summary, fix, before, after)

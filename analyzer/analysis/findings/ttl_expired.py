@@ -7,22 +7,18 @@ from analyzer.words import spoken
 
 def advise(evidence: Evidence) -> Advice:
     call, rules = evidence.call, evidence.rules
-    lifetime = rules.retention_seconds.get(call["retention"], rules.lifetime_seconds)
     gap = f"after {spoken(call['idle_seconds'])}" if call["idle_seconds"] else "too late"
     summary = (
-        f"The same prefix comes back {gap}, but the cache keeps it for {spoken(lifetime)}. "
+        f"The same prefix comes back {gap}, but the cache keeps it for {spoken(rules.lifetime_seconds)}. "
         f"About {call['lost_tokens'] or 0:,} tokens are paid for again each time."
     )
-    if rules.style == "automatic":
-        retention = '"prompt_cache_retention": "{}"'
-        fix = "Ask for extended retention, which costs nothing extra."
-        return Advice(summary, fix, retention.format(call["retention"] or "in_memory"), retention.format("24h"))
     where = " on the tools and instructions only" if evidence.fix is LONG_TTL_INSTRUCTIONS else ""
     fix = (
         f"Use the lifetime of {spoken(rules.long_lifetime_seconds or 0)}{where}. The saving is net of its dearer "
         "writes."
     )
     if rules.style == "implicit":
+        fix += " Only the Responses API offers it."
         return Advice(summary, fix, '"prompt_cache_options": {"ttl": "30m"}', '"prompt_cache_options": {"ttl": "12h"}')
     return Advice(summary, fix, evidence.marker(), evidence.marker(is_long=True))
 
@@ -35,7 +31,8 @@ CAUSE = Cause(
     not_to_confuse="It is a finding only where the long lifetime would have cost less. Its writes cost 2 times the "
     "input price on Claude and 2.5 times on OpenAI, so it often loses money.",
     remedy="Use the long lifetime, on the tools and instructions alone if only they come back, or send the calls "
-    "closer together.",
+    "closer together. Before GPT-5.6, OpenAI's `prompt_cache_retention` of `24h` is free, but promises no lifetime, "
+    "so it is not priced.",
     advise=advise,
     fixes=(LONG_TTL, LONG_TTL_INSTRUCTIONS),
     worth_pricing={LONG_TTL_INSTRUCTIONS: pl.col("shared_blocks") <= pl.col("head_blocks")},

@@ -5,6 +5,7 @@ from analyzer.analysis.findings.cause import Advice, Cause, Evidence
 from analyzer.prompts.layout import block_path, markers
 
 _LEAST_UNREAD_TOKENS = 256
+_IS_FIRST_CALL = (pl.col("cause") == "cold_start") & pl.col("idle_seconds").is_null() & ~pl.col("is_inferred")
 
 
 def advise(evidence: Evidence) -> Advice:
@@ -43,6 +44,7 @@ CAUSE = Cause(
     remedy="Remove the marker from the content that is used once.",
     advise=advise,
     fixes=(UNMARK_LAST,),
+    worth_pricing={UNMARK_LAST: ~_IS_FIRST_CALL},
     rests_on_absence=True,
     shows_in=pl.col("cause").is_in(["hit", "cold_start", "ttl_expired", "unknown"])
     & (pl.col("unread_tokens") >= _LEAST_UNREAD_TOKENS)

@@ -12,6 +12,7 @@ from analyzer.calls import REMAPPED, TRUNCATED
 from analyzer.prompts import layout as at
 from analyzer.prompts.pages import Texts
 
+UNMARKED_TOO = "The request also has no cache breakpoint."
 COMPACTED_SHARE = 0.7  # a turn this much shorter than the one before had its history summarised
 DIAGNOSED = {
     "model_changed": "model_changed",
@@ -45,7 +46,7 @@ def blame_entry(turn: Turn, match: Match, readable: Match | None) -> None:
         _blame_identical(turn, entry.holder, match.obstacle, min(tokens, turn.prompt), match.end)
 
 
-def blame_no_caching(turn: Turn, earlier: References) -> None:
+def blame_no_caching(turn: Turn, earlier: References, texts: Texts) -> None:
     """Nothing was read or written, at a provider that caches only at breakpoints."""
     minimum = turn.rules.minimum_tokens
     is_too_short = turn.marks and turn.cacheable < 2 * minimum  # published minimums have been too low
@@ -64,6 +65,14 @@ def blame_no_caching(turn: Turn, earlier: References) -> None:
         turn.cause, turn.reference, turn.lost_tokens = "no_breakpoint", reference, turn.tokens_at(block)
         turn.detail = "The markers in the log did not reach the provider." if turn.marks else None
         _note_shared(turn, reference, block, continues)
+    elif not turn.marks and block < turn.head_blocks and turn.prompt >= minimum:
+        # Two faults: a breakpoint would not help until the changing value has moved.
+        end = len(turn.ids) if continues else turn.head_blocks
+        shared = turn.tokens_at(block, shared_later_bytes(turn, reference, block, end, texts))
+        if shared >= minimum:
+            divergence = _locate(turn, reference, block, continues, texts)
+            _blame_change(turn, "prefix_changed", reference, block, continues, divergence, shared, 0)
+            turn.detail = UNMARKED_TOO
 
 
 def note_rare_variant(turn: Turn, earlier: References, expired: Match, texts: Texts) -> None:

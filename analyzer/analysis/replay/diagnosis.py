@@ -27,7 +27,7 @@ def replay(turns: list[Turn], texts: Texts) -> None:
         if readable:
             turn.predicted_read_tokens = readable.entry.tokens // turn.rules.step_tokens * turn.rules.step_tokens
         if turn.rules.style != "automatic" and not turn.read and not turn.write and (turn.write == 0 or not turn.marks):
-            blame_no_caching(turn, earlier)
+            blame_no_caching(turn, earlier, texts)
         elif not (turn.flags & MULTI_PASS and turn.read) and turn.cacheable - turn.read >= LEAST_LOSS_TOKENS:
             for match in (longest, readable) if longest is not readable else (longest,):
                 if match and (match is not read or turn.rules.style == "automatic"):
@@ -37,7 +37,8 @@ def replay(turns: list[Turn], texts: Texts) -> None:
                 note_rare_variant(turn, earlier, longest, texts)
             if turn.only_appended and turn.unshared_tail_blocks is None:
                 turn.unshared_tail_blocks = 0
-        turn.is_expected |= turn.cause == "cold_start" and earlier.latest(turn) is turn
+        if turn.cause == "cold_start" and (latest := earlier.latest(turn)) is not turn:
+            turn.idle_seconds = turn.at - latest.at
         _store(turn, cache, read)
         earlier.add(turn)
 

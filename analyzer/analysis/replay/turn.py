@@ -23,7 +23,7 @@ VERDICT_COLUMNS = pl.Schema(
         "predicted_read_tokens": pl.Int64(),
         "is_read_unexplained": pl.Boolean(),
         "is_inferred": pl.Boolean(),
-        "is_expected": pl.Boolean(),  # a template's first call, compaction or pre-warming: evidence of no fault
+        "is_expected": pl.Boolean(),  # compaction or pre-warming: evidence of no fault
         "is_in_head": pl.Boolean(),  # the loss comes from the tools, instructions, model or scope
         "hit_blocks": pl.Int64(),
         "shared_blocks": pl.Int64(),

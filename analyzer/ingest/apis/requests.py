@@ -36,6 +36,7 @@ class Request(msgspec.Struct, gc=False):
     tools: Raw = _NULL
     functions: Raw = _NULL
     toolConfig: _ToolConfig | None = None
+    inferenceConfig: Raw = _NULL
     instructions: Raw = _NULL
     input: list[Raw] | str | None = None
     systemInstruction: Raw = _NULL
@@ -164,7 +165,7 @@ class PromptReader:
 
 def _dialect(request: Request) -> tuple[str, Raw, list[Raw] | str | None]:
     if request.messages:
-        return "messages", request.system, request.messages
+        return "messages" if request.inferenceConfig is _NULL else "converse", request.system, request.messages
     if request.system_instruction is not _NULL:
         dialect = "gemini_snake" if request.contents else "interactions"
         return dialect, request.system_instruction, request.contents or request.input

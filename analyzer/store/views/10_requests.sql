@@ -40,7 +40,7 @@ select
     cause, -- Why the call read what it did; see docs/causes
     reference_request_id, -- The earlier call whose cached prefix this one should have read
     lost_tokens, -- Estimate of the tokens that the cause kept from being read
-    idle_seconds, -- For a miss, the time since the prefix was last used
+    idle_seconds, -- For a miss, the time since the prefix was last used; for a cold start, the template
     detail, -- The setting, model or scope that changed, or the provider's own diagnosis
     predicted_read_tokens, -- What the model of the cache expected the call to read
     expired_tokens as unread_write_tokens, -- Written tokens that expired or were written again before any read
