@@ -1,17 +1,21 @@
 """Prints the tables of docs/performance.md: `python -m benchmarks FOLDER`. The logs are kept there for the next run."""
 
 import argparse
+import json
 import shutil
 import sys
 import time
 from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import islice
 from pathlib import Path
 
 import analyzer
 from analyzer.jobs.demo import analyze_samples
+from benchmarks.dashboard import measure as measure_pages
 from benchmarks.timing import CACHEWHY, Timing, median, parse_only, timed
-from benchmarks.workloads import WORKLOADS
+from benchmarks.workloads import WORKLOADS, write_array
+from sample_logs.exports import WRITERS
 
 Rows = Iterator[tuple[object, ...]]
 
@@ -61,6 +65,34 @@ def analysis(bench: Bench) -> Rows:
         figures, db = bench.beside_parsing(folder, partial(bench.analyze, name, folder)), bench.database(name)
         calls = analyzer.sql("select count(*) from requests", db=db).item()
         yield name, f"{size / 1e6:,.0f} MB", f"{calls:,}", *figures, f"{db.stat().st_size / size:.1%}"
+
+
+def formats(bench: Bench) -> Rows:
+    """The first calls of the mixed workload in every other form, and all of them as one JSON document."""
+    yield "Format", "Calls", "Log", "Time", "Peak memory"
+    log, some = bench.logs("mixed") / "log.jsonl", round(10_000 * bench.scale)
+    for name, count in (*((name, some) for name in WRITERS if name != "cost-export"), ("har", None), ("array", None)):
+        path = bench.folder / "formats" / f"{name}-{count or 'all'}"
+        if not path.exists():
+            path.parent.mkdir(exist_ok=True)
+            with log.open("rb") as lines:
+                (WRITERS.get(name) or write_array)(map(json.loads, islice(lines, count)), path)
+        seconds, peak_mb = median(bench.runs, partial(bench.analyze, "format", path))
+        yield (
+            name,
+            f"{count:,}" if count else "all",
+            f"{path.stat().st_size / 1e6:,.0f} MB",
+            f"{seconds:.1f} s",
+            f"{peak_mb:,.0f} MB",
+        )
+
+
+def dashboard(bench: Bench) -> Rows:
+    names = ("demo", "mixed", "usage")
+    columns = [measure_pages(bench.database(name)) for name in names]
+    yield "Page: first visit, then again", *names
+    for page in (page for page in columns[0] if not page.startswith("first_")):
+        yield page, *(f"{column[f'first_{page}']:.2f} s, {column[page]:.2f} s" for column in columns)
 
 
 def peers(bench: Bench) -> Rows:
@@ -133,7 +165,7 @@ def _seconds(call: Callable[[], object]) -> tuple[float]:
     return (time.perf_counter() - start,)
 
 
-TABLES = {table.__name__: table for table in (analysis, peers, nightly, commands)}
+TABLES = {table.__name__: table for table in (analysis, peers, formats, nightly, commands, dashboard)}
 
 
 def main() -> None:

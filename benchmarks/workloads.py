@@ -108,6 +108,12 @@ def days(folder: Path, scale: float) -> None:
         write_log(folder / f"{day}.jsonl", records)
 
 
+def write_array(records: Iterable[Json], path: Path) -> None:
+    with path.open("w") as file:
+        file.writelines(("," if number else "[") + json.dumps(record) for number, record in enumerate(records))
+        file.write("]")
+
+
 WORKLOADS = {
     workload.__name__: workload
     for workload in (agents, mixed, usage, transcripts, many_templates, long_conversation, small_files, days)

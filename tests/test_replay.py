@@ -171,3 +171,11 @@ def test_a_findings_saving_is_its_what_if(demo):
     for finding in analyzer.report(db=demo.db).to_dicts():
         predicted = analyzer.whatif(finding["fix_name"], template=finding["template_id"], db=demo.db)
         assert predicted["saving_usd"].item() == pytest.approx(finding["saving_usd"])
+
+
+def test_the_calls_of_a_batch_write_at_the_same_time(tool):
+    (alone,) = logged(asking(cached(RULES)))
+    batched = with_usage(alone, service_tier="batch") | {"timestamp": None}
+    tool.feed(batched | {"response": batched["response"] | {"id": str(number)}} for number in range(4))
+    assert causes(tool) == ["cold_start"] + 3 * ["concurrent_write"]
+    assert "Warm the prefix" in tool.value("select fix from findings")

@@ -23,6 +23,7 @@ from analyzer.workers import Workers
 
 c = pl.col
 HAS_BODY = c("blocks").is_not_null() & (c("flags") & SERVER_STATE == 0) & c("read_tokens").is_not_null()
+_BATCH_MS = 3_600_000
 _TASK_CALLS = 30_000
 _TASK_COLUMNS = {
     *TURN_COLUMNS,
@@ -44,12 +45,14 @@ def in_replay_order(calls: pl.DataFrame, config: Config) -> pl.DataFrame:
     file = pl.when(~is_timed).then("source_file")
     order = pl.arg_sort_by(file, pl.coalesce("started_at", "source_line"), "read_tokens", "prompt_tokens", "request_id")
     calls = reordered(calls, calls.select(order).to_series())
-    waited_ms = pl.coalesce("first_token_ms", "duration_ms", 0)
+    # A batch's calls run in any order, at the same time, so none can count on another's write.
+    waited_ms = pl.when(c("tier") == "batch").then(_BATCH_MS).otherwise(pl.coalesce("first_token_ms", "duration_ms", 0))
     return with_rules(calls, Rulebook(config)).with_columns(
         is_timed=is_timed,
         clock=pl.when(~is_timed).then(c("source_file").hash()).fill_null(0),
         at=c("started_at").fill_null(0),
-        ready_at=(c("started_at") + waited_ms / 1000).fill_null(0),
+        ready_at=c("started_at").fill_null(0)
+        + pl.when(is_timed | (c("tier") == "batch")).then(waited_ms / 1000).fill_null(0),
     )
 
 

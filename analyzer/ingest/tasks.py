@@ -45,16 +45,16 @@ def read_log(log: Log, source: Source, batch: Batch) -> None:
     tally = batch.begin(source.name, log.name, log.format.name if log.format else None, amends_calls)
     problem = log.problem
     if log.format:
-        reader, last_used = log.format(batch, source), 0
+        reader, in_a_row = log.format(batch, source), 0
         try:
             for batch.line, batch.record in log.records:
                 try:
                     reader.read(batch.record)
-                    last_used = batch.line
+                    in_a_row = 0
                 except UNUSABLE as error:
-                    _mend_or_reject(reader, batch, error)
-                    if len(tally.rejects) > UNUSABLE_LINES_IN_A_ROW < batch.line - last_used:
-                        raise InputError(f"over {UNUSABLE_LINES_IN_A_ROW:,} lines in a row are unusable") from None
+                    in_a_row = 0 if _mend_or_reject(reader, batch, error) else in_a_row + 1
+                    if in_a_row > UNUSABLE_LINES_IN_A_ROW:
+                        raise InputError(f"over {UNUSABLE_LINES_IN_A_ROW:,} records in a row are unusable") from None
         except (InputError, *DAMAGE) as damage:
             problem = described(damage)
         try:
@@ -68,7 +68,8 @@ def read_log(log: Log, source: Source, batch: Batch) -> None:
         tally.rejects.append((batch.line + 1 if tally.calls else 1, problem))
 
 
-def _mend_or_reject(reader: Format, batch: Batch, error: Exception) -> None:
+def _mend_or_reject(reader: Format, batch: Batch, error: Exception) -> bool:
+    """Whether the record could be read after all."""
     is_malformed = isinstance(error, msgspec.DecodeError | UnicodeError) and not isinstance(
         error, msgspec.ValidationError
     )
@@ -76,10 +77,11 @@ def _mend_or_reject(reader: Format, batch: Batch, error: Exception) -> None:
         batch.record = valid
         try:
             reader.read(valid)
-            return
+            return True
         except UNUSABLE as second:
             error = second
     batch.tally.rejects.append((batch.line, _reason(error, batch.record)))
+    return False
 
 
 def _reason(error: Exception, record: bytes) -> str:

@@ -21,6 +21,7 @@ _ORDERING = (
     "started_at",
     "source_file",
     "source_line",
+    "tier",
     "first_token_ms",
     "duration_ms",
     "predicted_read_tokens",
