@@ -121,6 +121,7 @@ SPELLINGS = {
     "wrapped": lines({"timestamp": AT, "request": {"url": "/v1", "body": BODY}, "response": {"body": answer()}}),
     "vertex": lines({"logging_time": AT, "full_request": json.dumps(BODY), "full_response": json.dumps(answer())}),
     "portkey": lines({"id": "p", "created_at": AT, "request": BODY, "response": answer(), "cost": 3, "ai_org": "a"}),
+    "answer as text": lines({"timestamp": AT, "request": BODY, "response": "[1] Yes", "usage": ANTHROPIC}),
     "log prefix": "2026-12-01 09:00:00 INFO " + lines(exchange(request=BODY)),
     "csv": as_csv(exchange(request=BODY, status=200)),
 }
@@ -129,6 +130,8 @@ OTHERS = {
     "failures": lines(
         exchange(), exchange(status=429), {"request": BODY, "response": {"error": {"type": "overloaded"}}}
     ),
+    "odd bodies": lines(exchange(request='{"messages": [{"ro'), exchange(request={"messages": {"a": 1}})),
+    "own counts": lines({"response": {"usage": {"promptTokens": 1000, "cachedTokens": 700, "completionTokens": 10}}}),
     "no usage": lines(exchange(), {"request": BODY, "response": sse([{"id": "a", "choices": []}])}),
 }
 
@@ -161,6 +164,14 @@ def test_bare_responses_have_only_their_own_time(cases):
 
 def test_failed_calls_are_counted_apart(cases):
     assert (cases.totals("failures"), cases.tally("failures", "failed_calls")) == (FULL, 2)
+
+
+def test_body_that_cannot_be_read_costs_only_itself(cases):
+    assert (cases.totals("odd bodies"), cases.reasons("odd bodies")) == (times(2), [])
+
+
+def test_counts_under_a_librarys_own_names_are_read_as_a_table(cases):
+    assert cases.totals("own counts") == NO_WRITES
 
 
 def test_stream_without_usage_says_how_to_get_it(cases):

@@ -32,6 +32,11 @@ def claude_code():
     }
 
 
+def late_counts():
+    final = exchange()["response"]
+    return said("late", final | {"usage": {"input_tokens": 0, "output_tokens": 0}}), said("late", final)
+
+
 def rollout(records, session, parent=None):
     return list(transcripts.codex(map(logged, records), session, parent))
 
@@ -62,6 +67,7 @@ GEMINI = {"id": "g", "type": "gemini", "timestamp": AT, "tokens": {"input": 1000
 CASES = {
     "claude code": (claude_code(), times(3)),
     "claude code through a json tool": (lines(said("floats")).replace("700", "700.0"), times(1)),
+    "claude code with late counts": (lines(*late_counts()), times(1)),
     "codex fork": (
         {"parent": lines(*rollout(RECORDS[:4], "parent")), "child": lines(*rollout(RECORDS, "child", "parent"))},
         totals_of(RECORDS),

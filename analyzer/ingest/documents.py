@@ -49,11 +49,12 @@ def first_byte(data: msgspec.Raw | memoryview, at: int = 0) -> bytes:
 
 def opens_a_document(line: bytes) -> bool:
     """Whether a first line, or the start of a long one, wraps records or holds several of them."""
-    if not line.startswith(b"{"):
-        return False
-    walk = _Walk(line, set())
-    end = walk.valid_end(0)
-    return b"{" in line[end or len(line) :] or bool(_holders(walk.fields(0, end)))
+    try:
+        return bool(_holders(_fields(line)))
+    except (ValueError, RecursionError):
+        walk = _Walk(line, set())
+        end = walk.valid_end(0)
+        return b"{" in line[end or len(line) :] or bool(_holders(walk.fields(0, end)))
 
 
 def records_in(data: Data, notes: set[str]) -> Iterator[tuple[int, bytes]]:

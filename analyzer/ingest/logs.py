@@ -20,8 +20,8 @@ from analyzer.ingest.tables import Record, csv_records, find_header, parquet_rec
 
 _BRACE = ord("{")
 _SNIFFED_RECORDS, _SNIFFED_BYTES = 2000, 64 << 20
-# After any comment or code fence: an array, or an object that goes on in the next line.
-_OPENS_SEVERAL_LINES = re.compile(rb"((//|#|```).*\n)*\s*(\[\s*[{[\]]|\{\s*\n|\{.*[,[{]\s*\n\s+\S)")
+_PREAMBLE = re.compile(rb"((//|#|```).*\n)*\s*")  # comments and code fences
+_OPENS_AN_ARRAY = re.compile(rb"\[\s*[{[\]]")
 
 
 @dataclass
@@ -87,17 +87,15 @@ class Lines:
 
 def _identify(log: Log, member: Member, stream: Stream, config: Config) -> None:
     head = stream.peek(HEAD_BYTES)
-    if not head.strip():
+    if not head or head.isspace():
         log.problem = "it is empty"
         return
     if head.startswith(b"PAR1"):
         records = parquet_records(seekable(stream))
-    elif _OPENS_SEVERAL_LINES.match(head):
+    elif _is_a_document(head):
         records = _document(stream, log.notes)
-    elif not head.lstrip().startswith(b"{") and (header := find_header(head, lambda rows: recognise(rows, config))):
+    elif not head.startswith(b"{") and (header := find_header(head, lambda rows: recognise(rows, config))):
         records = csv_records(stream, *header)
-    elif opens_a_document(head.lstrip().partition(b"\n")[0]):
-        records = _document(stream, log.notes)
     else:
         records, log.has_line_ranges = iter(Lines(stream)), member.is_as_stored
     seen: list[Record] = []
@@ -110,6 +108,19 @@ def _identify(log: Log, member: Member, stream: Stream, config: Config) -> None:
             break
     log.records = chain(seen, records)
     log.problem = "" if log.format else f"it holds no model calls in a known format. {EXPECTED}"
+
+
+def _is_a_document(head: bytes) -> bool:
+    """As against one record a line."""
+    preamble = _PREAMBLE.match(head)
+    assert preamble
+    start = preamble.end()
+    if head[start : start + 1] != b"{":
+        return bool(_OPENS_AN_ARRAY.match(head, start))
+    end = head.find(b"\n", start) + 1 or len(head)
+    line = head[start:end].rstrip()
+    goes_on = line == b"{" or (line.endswith((b",", b"[", b"{")) and head[end : end + 1].isspace())
+    return goes_on or opens_a_document(line)
 
 
 def _document(stream: Stream, notes: set[str]) -> Iterator[Record]:

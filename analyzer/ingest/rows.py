@@ -4,7 +4,7 @@ import json
 import math
 import re
 from collections.abc import Mapping
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Any
 
 import msgspec
@@ -25,6 +25,11 @@ def folded(key: str) -> str:
 @lru_cache(256)
 def _all_folded(keys: tuple[str, ...]) -> list[str]:
     return list(map(folded, keys))
+
+
+@cache
+def _folded_set(names: tuple[str, ...]) -> frozenset[str]:
+    return frozenset(map(folded, names))
 
 
 def mended(record: bytes) -> bytes | None:
@@ -82,10 +87,10 @@ class Row:
         self.fields = dict(zip(_all_folded(tuple(source)), source.values(), strict=True)) if source else {}
 
     def has(self, *names: str) -> bool:
-        return all(folded(name) in self.fields for name in names)
+        return self.fields.keys() >= _folded_set(names)
 
     def has_any(self, *names: str) -> bool:
-        return any(folded(name) in self.fields for name in names)
+        return not self.fields.keys().isdisjoint(_folded_set(names))
 
     def get(self, *names: str) -> Any:
         for name in names:

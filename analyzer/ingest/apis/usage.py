@@ -12,6 +12,7 @@ from analyzer.calls import CONTRADICTORY, MULTI_PASS, REGIONAL, Call
 T = TypeVar("T")
 MOST_TOKENS = 10**14
 Count = Annotated[int, msgspec.Meta(ge=0, le=MOST_TOKENS)] | None
+COUNTS = ("prompt_tokens", "read_tokens", "write_tokens", "long_write_tokens", "output_tokens")
 _PLAIN_TIERS = (None, "", "standard", "default", "auto", "on_demand", "scale", "unspecified")
 
 
@@ -167,7 +168,7 @@ def _anthropic_passes(usage: Usage, iterations: list[Usage]) -> Call:
     if len(iterations) == 1 and iterations[0].type == "message":
         return call
     passes = [_anthropic(iteration) for iteration in iterations]
-    for count in ("prompt_tokens", "read_tokens", "write_tokens", "long_write_tokens", "output_tokens"):
+    for count in COUNTS:
         setattr(call, count, sum(getattr(one, count) or 0 for one in passes))
     call.flags |= MULTI_PASS
     others = [

@@ -23,9 +23,11 @@ class BatchFile(Format):
 
     @staticmethod
     def claims(row: Row, config: Config) -> bool:
+        if not row.has("custom_id"):
+            return False
         is_input = row.has_any("body", "params") and not row.has_any("response", "usage")
         is_output = row.row("response").has("body") or row.row("result").has("type") or row.has("response", "error")
-        return row.has("custom_id") and (is_input or is_output)
+        return is_input or is_output
 
     def read(self, record: bytes) -> None:
         row = Row(record)

@@ -7,6 +7,7 @@ import msgspec
 from analyzer.calls import COMPACTED, UNTIMED_GAP, Call
 from analyzer.config import Config
 from analyzer.ingest.apis.responses import Response, call_of
+from analyzer.ingest.apis.usage import COUNTS, Usage, call_from
 from analyzer.ingest.batch import Batch
 from analyzer.ingest.formats.base import Format
 from analyzer.ingest.rows import Row
@@ -14,6 +15,8 @@ from analyzer.ingest.sources import Source
 from analyzer.times import elapsed_ms, seconds
 
 _COPIED_WITHIN_SECONDS = 0.1
+_TURNS = ("user", "assistant", "system")
+_BOOKKEEPING = ("queue-operation", "permission-mode", "file-history-snapshot")
 _NOTHING = msgspec.Raw(b"{}")
 
 
@@ -35,7 +38,7 @@ class _Progress(msgspec.Struct, gc=False, rename="camel"):
     message: _Line | str | None = None
 
 
-_decode = msgspec.json.Decoder(_Line).decode
+_decode = msgspec.json.Decoder(_Line, strict=False).decode
 
 
 class ClaudeCode(Format):
@@ -51,8 +54,9 @@ class ClaudeCode(Format):
 
     @staticmethod
     def claims(row: Row, config: Config) -> bool:
-        is_bookkeeping = row.text("type") in ("queue-operation", "permission-mode", "file-history-snapshot")
-        return is_bookkeeping or (row.has("type") and (row.has("session_id", "uuid") or row.has("leaf_uuid")))
+        kind = row.text("type")
+        is_turn = (kind in _TURNS or row.has("parent_uuid")) and row.has("session_id", "uuid")
+        return is_turn or kind in _BOOKKEEPING or row.has("type", "leaf_uuid")
 
     def read(self, record: bytes) -> None:
         line = _decode(record)
@@ -69,7 +73,8 @@ class ClaudeCode(Format):
         if line.type != "assistant" or not isinstance(message, Response) or not message.usage:
             return
         if (known := self._calls.get(message.id)) and message.id:
-            known.output_tokens = max(known.output_tokens or 0, message.usage.output_tokens or 0)
+            if (message.usage.output_tokens or 0) > (known.output_tokens or 0):
+                _update(known, message.usage)
         elif message.model != "<synthetic>" and (call := call_of(message)):
             self._calls[message.id] = call
             self._add(call, line, parent)
@@ -91,6 +96,15 @@ class ClaudeCode(Format):
             call.first_token_ms = None
         self._last_calls[conversation] = call
         self.batch.add(call)
+
+
+def _update(call: Call, usage: Usage) -> None:
+    """Behind some gateways, and with several passes, only the last line has the input counts too."""
+    call.output_tokens = usage.output_tokens
+    if (not call.prompt_tokens or len(usage.iterations or ()) > 1) and (final := call_from(usage)):
+        for name in (*COUNTS, "other_passes"):
+            setattr(call, name, getattr(final, name))
+        call.flags |= final.flags
 
 
 def _conversation(line: _Line) -> str:

@@ -1,17 +1,22 @@
 """The exchange log, home-made logs like it, and bare response objects."""
 
 import re
+from functools import lru_cache
 from typing import Any
 
 import msgspec
 
+from analyzer.calls import TRUNCATED
 from analyzer.config import Config
 from analyzer.ingest.apis.requests import Request, as_request
 from analyzer.ingest.apis.responses import Response, as_response, call_of
 from analyzer.ingest.apis.usage import Usage
-from analyzer.ingest.formats.base import Format
-from analyzer.ingest.rows import Row, as_dict, folded
+from analyzer.ingest.batch import Batch
+from analyzer.ingest.documents import first_byte
+from analyzer.ingest.formats.base import UNUSABLE, Format, call_in
+from analyzer.ingest.rows import Row, as_dict, dig, folded
 from analyzer.ingest.secrets import joined_tags, key_name
+from analyzer.ingest.sources import Source
 from analyzer.providers.names import provider_named
 from analyzer.times import elapsed_ms, seconds
 
@@ -37,9 +42,11 @@ SPELLINGS = {
     "error": "",
 }
 NAMES = {name: (name, *others.split()) for name, others in SPELLINGS.items()}
-_USAGE_KEYS = ("usage", "usageMetadata")
+_USAGE_KEYS = ("usage", "usageMetadata", "usage_metadata")
+_USAGE_FIELDS = frozenset(Usage.__struct_fields__)
 _MENTIONS_USAGE = re.compile(rb'(?i)usage(_?metadata)?\\*"|invocationMetrics')
-_BODY_KEYS = ("messages", "contents")
+_TELLING_COUNTS = {"input_tokens", "cached_tokens", "input_tokens_details", "cache_read_input_tokens"}
+_LOG_KEYS = ("conversation", "thread", "body")  # which mean something else in a request body
 _EMPTY = (msgspec.Raw(b"null"), msgspec.Raw(b'""'))
 
 
@@ -65,6 +72,7 @@ class _Record(msgspec.Struct, gc=False, forbid_unknown_fields=True):
     usage: Usage | None = None
 
 
+_OWN_KEYS = frozenset(_Record.__struct_fields__)
 _decode = msgspec.json.Decoder(_Record, strict=False).decode
 _fields = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 
@@ -72,30 +80,38 @@ _fields = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 class Exchange(Format):
     name = "exchange"
 
+    def __init__(self, batch: Batch, source: Source) -> None:
+        super().__init__(batch, source)
+        self._mapping = tuple(batch.config.fields.items())
+        self._has_other_keys = False  # as the record before had
+
     @staticmethod
     def claims(row: Row, config: Config) -> bool:
         if config.fields.keys() - NAMES.keys():
             return False
-        if usage := as_dict(row.get(*_USAGE_KEYS)):
-            counts = {key for key in usage if "cach" in key.lower()} - set(Usage.__struct_fields__)
-            is_unclear = "input_tokens" in usage and "cached_tokens" in usage
-            return bool(usage.keys() & set(Usage.__struct_fields__)) and not counts and not is_unclear
         response = row.get(config.fields.get("response", ""), *NAMES["response"])
+        if usage := as_dict(dig(response, "usage")):
+            return _is_a_providers(usage)
+        if usage := as_dict(row.get(*_USAGE_KEYS)):
+            return _is_a_providers(usage) and not any("cach" in key and "token" in key for key in row.fields)
         return bool(_MENTIONS_USAGE.search(msgspec.json.encode(response))) or (
-            row.has_any("request") and row.has_any("response") and not any("token" in key for key in row.fields)
+            row.has("request", "response") and not any("token" in key for key in row.fields)
         )
 
     def read(self, record: bytes) -> None:
         try:
-            logged = _decode(record)
+            logged = self._respelled(record) if self._has_other_keys else _decode(record)
         except msgspec.ValidationError:
-            logged = _decode(self._respelled(record))
-        response = logged.response if isinstance(logged.response, Response) else as_response(logged.response)
-        if response.body:
+            logged = self._respelled(record)
+        response = logged.response
+        if not isinstance(response, Response):
+            is_only_the_answer = logged.usage and not call_in(response)
+            response = Response() if is_only_the_answer else as_response(response)
+        elif response.body:
             response = as_response(response)
         response.usage = response.usage or logged.usage
         call = call_of(response)
-        if (logged.status != 200 and _is_failure(logged.status)) or (not call and (logged.error or response.error)):
+        if (logged.status != 200 and is_failure(logged.status)) or (not call and (logged.error or response.error)):
             self.batch.tally.failed_calls += 1
             return
         if not call:
@@ -121,41 +137,63 @@ class Exchange(Format):
             call.api_key = key_name(logged.api_key)
         if logged.tags:
             call.tags = joined_tags(logged.tags)
-        request = as_request(logged.request) if logged.request else None
+        try:
+            request = as_request(logged.request) if logged.request else None
+        except UNUSABLE:
+            request = None
+            call.flags |= TRUNCATED
         self.batch.add(call, request, logged.url or (request.url if request else None))
 
-    def _respelled(self, record: bytes) -> bytes:
+    def _respelled(self, record: bytes) -> _Record:
         """The record under the exchange log's own keys. Bodies are passed on without being parsed."""
-        fields = {folded(key): raw for key, raw in _fields(record).items() if raw not in _EMPTY}
-        mapped = self.batch.config.fields
+        fields = _fields(record)
+        self._has_other_keys = not fields.keys() <= _OWN_KEYS
         found: dict[str, Any] = {}
-        for name, spellings in NAMES.items():
-            keys = map(folded, (mapped[name],) if name in mapped else spellings)
-            if raw := next((fields[key] for key in keys if key in fields and _fits(name, fields[key])), None):
-                found[name] = raw
-        has_usage = any(folded(key) in fields for key in _USAGE_KEYS)
-        if has_usage and not _MENTIONS_USAGE.search(found.get("response", b"")):
-            found["response"] = _with_parsed_usage(record)
+        for name, key in _candidates(tuple(fields), self._mapping):
+            if name not in found and _fits(name, fields[key]):
+                found[name] = fields[key]
+        if not fields.keys().isdisjoint(_USAGE_KEYS) and not _MENTIONS_USAGE.search(found.get("response", b"")):
+            found["response"] = _with_parsed_usage(fields)
             if "choices" in fields and "provider" in found:
                 found["provider"] = "openrouter"  # only it names a provider in the response: the upstream
-        if any(key in fields for key in _BODY_KEYS):
-            found["request"] = msgspec.Raw(record)
-        return msgspec.json.encode(found)
+        if "messages" in fields or "contents" in fields:
+            found["request"] = {key: value for key, value in fields.items() if key not in _LOG_KEYS}
+        try:
+            return _decode(msgspec.json.encode(found))
+        except msgspec.ValidationError:  # a body of no known shape costs only itself
+            return _decode(msgspec.json.encode(found | {"request": None}))
 
 
-def _with_parsed_usage(record: bytes) -> dict[str, Any]:
+@lru_cache(256)
+def _candidates(keys: tuple[str, ...], mapping: tuple[tuple[str, str], ...]) -> list[tuple[str, str]]:
+    """Each field with each of these keys that may hold it, the likeliest first."""
+    present, names = {folded(key): key for key in keys}, NAMES | {name: (key,) for name, key in mapping}
+    return [(name, present[key]) for name in NAMES for key in map(folded, names[name]) if key in present]
+
+
+def _is_a_providers(usage: dict[str, Any]) -> bool:
+    """Counts under other names are left to the table format, which asks what they mean."""
+    unknown = [key for key in usage.keys() - _USAGE_FIELDS if "cach" in key.lower() and "miss" not in key]
+    is_unclear = usage.keys() & _TELLING_COUNTS == {"input_tokens", "cached_tokens"}
+    has_known_cache = any("cach" in key.lower() or "details" in key for key in usage.keys() & _USAGE_FIELDS)
+    return bool(call_in({"usage": usage})) and not is_unclear and (has_known_cache or not unknown)
+
+
+def _with_parsed_usage(fields: dict[str, msgspec.Raw]) -> dict[str, Any]:
     """A bare response, whose usage is text if it came from a CSV."""
-    return {k: as_dict(msgspec.json.decode(v)) if k in _USAGE_KEYS else v for k, v in _fields(record).items()}
+    return {k: as_dict(msgspec.json.decode(v)) if k in _USAGE_KEYS else v for k, v in fields.items()}
 
 
 def _fits(name: str, raw: msgspec.Raw) -> bool:
     """A common word such as `input` or `session` may hold something else than our field."""
-    first = bytes(memoryview(raw)[:1])
+    if len(raw) < 5 and raw in _EMPTY:
+        return False
+    first = first_byte(raw)
     if name in ("request", "response"):
         return first in b'{["'
     return name in ("timestamp", "ended_at", "tags", "error") or first not in b"{[tf"
 
 
-def _is_failure(status: int | str | None) -> bool:
-    text = str(status or "").lower()
+def is_failure(status: int | str | None) -> bool:
+    text = re.split(r"[ .]", str(status or "").lower())[0]
     return int(text) >= 400 if text.isdecimal() else text in ("error", "failed", "failure")

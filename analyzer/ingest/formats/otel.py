@@ -25,6 +25,7 @@ _PROVIDERS = ("anthropic", "openai", "aws", "azure", "google", "x-ai", "mistral"
 
 class OpenTelemetry(Format):
     name = "opentelemetry"
+    reads_in_parts = False  # a later span can show what the counts mean, or be the parent of an earlier one
 
     def __init__(self, batch: Batch, source: Source) -> None:
         super().__init__(batch, source)

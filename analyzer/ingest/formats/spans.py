@@ -19,10 +19,11 @@ class Span(NamedTuple):
 
 
 def holds_spans(row: Row) -> bool:
-    has_attributes = any(key.startswith(("attributes", "spanattributes")) for key in row.fields)
-    has_id = row.has_any("span_id", "context", "context.span_id") or row.has("trace_id", "id")
-    is_scoped = row.has_any("scope_spans", "instrumentation_library_spans")
-    return (has_attributes and has_id) or is_scoped or row.has("traceID", "spans")
+    if row.has_any("span_id", "context", "context.span_id") or row.has("trace_id", "id"):
+        return row.has("traceID", "spans") or any(
+            key.startswith(("attributes", "spanattributes")) for key in row.fields
+        )
+    return row.has_any("scope_spans", "instrumentation_library_spans") or row.has("traceID", "spans")
 
 
 def spans_in(record: dict[str, Any]) -> Iterator[Callable[[], Span]]:

@@ -12,7 +12,7 @@ from analyzer.errors import InputError
 from analyzer.ingest.apis.usage import exclusive, inclusive
 from analyzer.ingest.batch import Batch
 from analyzer.ingest.formats.base import Format
-from analyzer.ingest.formats.exchange import NAMES
+from analyzer.ingest.formats.exchange import NAMES, is_failure
 from analyzer.ingest.rows import Row, as_dict, folded
 from analyzer.ingest.secrets import joined_tags, key_name
 from analyzer.ingest.sources import Source
@@ -66,12 +66,10 @@ class Table(Format):
     def read(self, record: bytes) -> None:
         row = _flattened(Row(record))
         at = self._columns(tuple(row.fields))
-        status = (row.text(*at["status"]) or "").lower()
         plain, prompt, unclear = (row.count(*at[name]) for name in _INPUTS)
         read, write = row.count(*at["read_tokens"]), row.count(*at["write_tokens"])
         rest = (read, write, row.count(*at["long_write_tokens"]), row.count(*at["output_tokens"]))
-        has_failed = status in ("error", "failed", "failure") or (status.isdecimal() and int(status) >= 400)
-        if has_failed or (row.get(*at["error"]) and not (plain or prompt or unclear or read)):
+        if is_failure(row.text(*at["status"])) or (row.get(*at["error"]) and not (plain or prompt or unclear or read)):
             self.batch.tally.failed_calls += 1
             return
         if plain is not None:
