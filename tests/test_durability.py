@@ -26,7 +26,9 @@ from analyzer.store.connection import Connection
 
 # Children are forked with the imports done, so that each moment falls within the work itself.
 FORKS = multiprocessing.get_context("forkserver")
-FORKS.set_forkserver_preload(["analyzer.api", "genai_prices", "pytest", "hypothesis", "psutil"])
+FORKS.set_forkserver_preload(
+    ["analyzer.api", "analyzer.jobs.updating", "genai_prices", "pytest", "hypothesis", "psutil"]
+)
 
 
 class Scene:
