@@ -22,7 +22,7 @@ files = st.file_uploader(
     accept_multiple_files=True,
     key=f"files_{state.setdefault('batch', 0)}",
 )
-if st.button("Analyse", type="primary", disabled=not files):
+if st.button("Analyse", key="analyse", type="primary", disabled=not files):
     bar = st.progress(0.0, "Saving")
 
     def advance(stage: str, share: float) -> None:
