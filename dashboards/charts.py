@@ -20,9 +20,11 @@ _TIME: Spec = {
     "axis": {
         "grid": False,
         "tickCount": 8,
-        "labelExpr": "utcFormat(datum.value, utchours(datum.value) || utcminutes(datum.value) ? '%H:%M' : '%b %d')",
+        "labelExpr": "utcFormat(datum.value, datum.value % 86400000 ? '%H:%M'"
+        " : utcdate(datum.value) == 1 && !utcmonth(datum.value) ? '%Y' : '%b %d')",
     },
 }
+_LEAST_STEPS = 9
 _WHEN = {"field": "when", "title": "From"}
 _GAP_TICKS = {
     1: "1 s",
@@ -44,9 +46,12 @@ def tokens_over_time(steps: list[Row], seconds: int) -> None:
             bar = {"kind": kind, "tokens": step[column], "below": below, "above": below + step[column]}
             values.append(_at(step["at"]) | bar | {"until": _ms(step["at"] + timedelta(seconds=0.86 * seconds))})
             below += step[column]
+    # A margin around few steps, so that one bar does not fill the chart.
+    first, last = _ms(steps[0]["at"]), _ms(steps[-1]["at"]) + 1000 * seconds
+    margin = max(0, _LEAST_STEPS * 1000 * seconds - (last - first)) / 2
     scale = {"domain": list(_KINDS), "range": [_GREEN, _AMBER, _GREY]}
     encoding = {
-        "x": _TIME,
+        "x": _TIME | {"scale": {"type": "utc", "domain": [first - margin, last + margin]}},
         "x2": {"field": "until"},
         "y": {"field": "above", "type": "quantitative", "title": None, "axis": {"format": "~s", "tickCount": 4}},
         "y2": {"field": "below"},

@@ -110,6 +110,7 @@ def template_history(stored: Connection) -> TemplateHistory:
     """For a selection of one template that has calls."""
     usual = stored.records(
         """select mode(provider) as provider, mode(model) as model, mode(retention) as retention,
+        count(distinct model) as models,
         coalesce(2 * sum(long_write_tokens) > sum(write_tokens), false) as is_long_lived,
         to_timestamp(min(started_at)) as first_at, to_timestamp(max(started_at)) as last_at from selected_calls"""
     )[0]

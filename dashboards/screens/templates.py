@@ -45,7 +45,8 @@ def show_one(template_id: str) -> None:
     template, history = ranking.templates[0], data.fetch(browsing.template_history, within=within)
     basis = BASES.get(template["basis"], "Grouped by service, key or model")
     seen = period(template["first_seen_at"], template["last_seen_at"])
-    drawing.heading(template["name"], f"{basis} · {plain(history.usual['model'])} · {seen}", back)
+    models = f"{history.usual['models']} models" if history.usual["models"] > 1 else plain(history.usual["model"])
+    drawing.heading(template["name"], f"{basis} · {models} · {seen}", back)
     drawing.draw("templates", "figures", template)
     drawing.draw("parts", "findings", ranking.findings, is_of_one_template=True)
     if history.steps:
