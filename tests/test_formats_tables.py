@@ -47,6 +47,8 @@ UNCLEAR = {
     ),
 }
 OTHERS = {
+    "month first": f"{HEADER}\n12/2/2026 9:00,us1,1,0,1\n12/13/2026 9:00,us2,1,0,1\n",
+    "day first": f"{HEADER}\n02/12/2026,uk1,1,0,1\n13/12/2026,uk2,1,0,1\n",
     "unknown column": as_csv(row(prompt_tokens=1000, kv_cache_reused_tokens=700)),
     "bad rows": f"{HEADER}\n{AT},good,1307,700,13\n"
     f"{AT},bad2,13.000,0,1\n01/02/2026,bad3,1,0,1\n{AT},bad4,-5,0,1\n{AT},ba",
@@ -79,6 +81,11 @@ def test_unclear_input_count_is_asked_for(cases, name):
 
 def test_cache_column_that_was_not_read_is_named(cases):
     assert "kvcachereusedtokens" in cases.notes("unknown column")
+
+
+@pytest.mark.parametrize("name", ["month first", "day first"])
+def test_one_clear_date_settles_the_others(cases, name):
+    assert [f"{row['started_at']:%b %d}" for row in cases.of(name)] == ["Dec 02", "Dec 13"]
 
 
 def test_each_bad_row_has_its_line_and_cause(cases):

@@ -95,7 +95,7 @@ def _identify(log: Log, member: Member, stream: Stream, config: Config) -> None:
     elif _is_a_document(head):
         records = _document(stream, log.notes)
     elif not head.startswith(b"{") and (header := find_header(head, lambda rows: recognise(rows, config))):
-        records = csv_records(stream, *header)
+        records = csv_records(stream, head, *header)
     else:
         records, log.has_line_ranges = iter(Lines(stream)), member.is_as_stored
     seen: list[Record] = []

@@ -16,6 +16,8 @@ from analyzer.ingest.limits import RECORD_BYTES, too_long
 _DELIMITERS = ",;\t|"
 _TITLE_LINES = 30
 _TOTAL = re.compile(r"\s*((grand|sub) ?)?(totals?|sum)\s*:?\s*", re.IGNORECASE)
+_DATE = re.compile(rb"/\d\d?/20\d\d")
+_DATE_CELL = re.compile(rb'(?<!\\)":"(\d\d?)/(\d\d?)/(20\d\d)(?="| \d\d?:)')  # in a row as JSON
 _encode = msgspec.json.Encoder(enc_hook=str, decimal_format="number").encode
 
 Record = tuple[int, bytes]
@@ -35,8 +37,21 @@ def find_header(head: bytes, recognises: Callable[[Iterable[Record]], object]) -
     return None
 
 
-def csv_records(stream: IO[bytes], above: int, delimiter: str) -> Iterator[Record]:
-    return _rows(_lines(io.TextIOWrapper(stream, "utf-8", "replace", newline="")), above, delimiter)
+def csv_records(stream: IO[bytes], head: bytes, above: int, delimiter: str) -> Iterator[Record]:
+    records = _rows(_lines(io.TextIOWrapper(stream, "utf-8", "replace", newline="")), above, delimiter)
+    if not (year_first := _date_order(head, above, delimiter)):
+        return records
+    return ((line, _DATE_CELL.sub(year_first, record)) for line, record in records)
+
+
+def _date_order(head: bytes, above: int, delimiter: str) -> bytes | None:
+    """A spreadsheet writes all dates one way, so 12/13/2026 shows how to put the year first in 12/2/2026."""
+    if not _DATE.search(head):
+        return None
+    rows = _rows(io.StringIO(head.decode(errors="replace"), newline=""), above, delimiter)
+    dates = [date for _, record in rows for date in _DATE_CELL.findall(record)]
+    day_first, month_first = (any(int(date[part]) > 12 for date in dates) for part in (0, 1))
+    return None if day_first == month_first else rb'":"\3/\2/\1' if day_first else rb'":"\3/\1/\2'
 
 
 def _lines(text: IO[str]) -> Iterator[str]:

@@ -75,7 +75,9 @@ class ClaudeCode(Format):
         if (known := self._calls.get(message.id)) and message.id:
             if (message.usage.output_tokens or 0) > (known.output_tokens or 0):
                 _update(known, message.usage)
-        elif message.model != "<synthetic>" and (call := call_of(message)):
+        elif message.model != "<synthetic>":
+            if not (call := call_of(message)):
+                raise ValueError("its usage has no input_tokens")
             self._calls[message.id] = call
             self._add(call, line, parent)
 
