@@ -28,7 +28,7 @@ def chromium() -> Iterator[Browser | None]:
 
 
 @contextmanager
-def served(db: Path, *command: str, **environment: str) -> Iterator[str]:
+def served(db: Path, *command: str, log: Path | None = None, **environment: str) -> Iterator[str]:
     """Runs `cachewhy dashboard`, or another command that serves, and gives its address."""
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
@@ -36,7 +36,7 @@ def served(db: Path, *command: str, **environment: str) -> Iterator[str]:
     inherited = {name: value for name, value in os.environ.items() if not name.startswith("CACHEWHY_")}
     variables = inherited | environment | {"CACHEWHY_DB": str(db.resolve())}
     with tempfile.TemporaryDirectory() as folder:
-        log = Path(folder) / "log"
+        log = log or Path(folder) / "log"
         with (
             log.open("wb") as out,
             subprocess.Popen(arguments, env=variables, cwd=folder, stdout=out, stderr=out) as app,

@@ -164,7 +164,7 @@ def test_log_text_stays_text_and_pages_survive_a_running_analysis(page, tmp_path
     tool = Tool(tmp_path)
     tool.feed(exchanges(Sent(1_796_112_000 + 30 * n, body, labels) for n, body in enumerate(bodies)))
     filtered = urlencode({"tag": lure, "service": lure})
-    with served(tool.db) as address:
+    with served(tool.db, log=tmp_path / "terminal") as address:
         visit(page, f"{address}/templates?{urlencode({'template': tool.value('select template_id from templates')})}")
         expect(page.locator(".cw h1")).to_contain_text('![a](/lure) <img src="/lure">')
         visit(page, f"{address}/?{filtered}")
@@ -175,13 +175,15 @@ def test_log_text_stays_text_and_pages_survive_a_running_analysis(page, tmp_path
         assert analysis.returncode == 0
         page.get_by_role("link", name="Clear").click()
         expect(page.get_by_text("You triage support tickets").first).to_be_visible()
+    assert b"\x1b" not in (tmp_path / "terminal").read_bytes()
 
 
 def test_a_usage_export_has_totals_and_says_what_to_log(page, tool):
     (export := tool.folder / "usage.json").write_text(
         """{"data": [{"starting_at": "2026-12-01T00:00:00Z", "ending_at": "2026-12-02T00:00:00Z", "results": [{
-        "model": "claude-sonnet-4-6", "uncached_input_tokens": 1000, "cache_read_input_tokens": 3000, "output_tokens": 9,
-        "cache_creation": {"ephemeral_5m_input_tokens": 0, "ephemeral_1h_input_tokens": 0}}]}], "has_more": false}"""
+        "model": "claude-sonnet-4-6", "uncached_input_tokens": 1000, "cache_read_input_tokens": 3000,
+        "output_tokens": 9, "cache_creation": {"ephemeral_5m_input_tokens": 0, "ephemeral_1h_input_tokens": 0}
+        }]}], "has_more": false}"""
     )
     tool.analyze(export)
     with served(tool.db) as address:

@@ -92,7 +92,7 @@ def comparison(stored: Connection, request_id: str) -> Comparison:
 
 def passage(path: str, was: str, now: str, is_first: bool) -> Passage:
     """Only the text near a difference is split into tokens, so the length of the prompt hardly matters."""
-    first = len(os.path.commonprefix([was, now])) if is_first else None  # noqa: RUF071
+    first = len(os.path.commonprefix([was, now])) if is_first else None
     groups: list[list[Span]] = []
     for span in changed_spans(was, now):
         if groups and span.start - groups[-1][-1].end <= 2 * CONTEXT_CHARACTERS:
