@@ -32,7 +32,7 @@ class Catalogue:
     choices: dict[str, list[str]]  # by the field of `Selection`
 
 
-@dataclass
+@dataclass(eq=False)  # hashable, so that answers built on it can be remembered
 class Ranking:
     templates: list[Row]
     findings: list[Row]
@@ -44,7 +44,6 @@ class Ranking:
 
 @dataclass
 class Overview:
-    ranking: Ranking
     totals: Row
     exports: Row | None
     coverage: Row
@@ -91,14 +90,13 @@ def ranking(stored: Connection) -> Ranking:
     return Ranking(templates, findings)
 
 
-def overview(stored: Connection) -> Overview:
-    ranked = ranking(stored)
+def overview(stored: Connection, ranked: Ranking) -> Overview:
     totals, exports, coverage = stored.records(query("report_totals"))[0], usage_exports(stored), read_coverage(stored)
     shown = totals if totals["requests"] else exports or totals
     first_at, last_at = shown["first_at"], shown["last_at"]
     steps, seconds = timeline(stored, first_at, last_at) if first_at else ([], 0)
     limits = notes(stored, totals, ranked.templates, coverage)
-    return Overview(ranked, totals, exports, coverage, first_at, last_at, steps, seconds, limits)
+    return Overview(totals, exports, coverage, first_at, last_at, steps, seconds, limits)
 
 
 def trends(stored: Connection) -> dict[str, list[list[float]]]:

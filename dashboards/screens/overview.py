@@ -9,11 +9,13 @@ from dashboards import charts, data, drawing, filters
 
 FIRST_FINDINGS, MOST_FINDINGS = 10, 300
 
-shown = data.fetch(browsing.overview, within=filters.selection())
+within = filters.selection()
+ranking = data.fetch(browsing.ranking, within=within)
+shown = data.fetch(browsing.overview, ranking, within=within)
 has_requests = shown.totals["requests"] > 0
 drawing.heading("Overview", period(shown.first_at, shown.last_at) if has_requests or shown.exports else "")
 if has_requests:
-    drawing.draw("overview", "figures", shown.totals, shown.ranking)
+    drawing.draw("overview", "figures", shown.totals, ranking)
 elif shown.exports:
     drawing.draw("overview", "export_figures", shown.exports)
 else:
@@ -25,7 +27,7 @@ if shown.steps:
     charts.tokens_over_time(shown.steps, shown.step_seconds)
 
 if has_requests:
-    findings = shown.ranking.findings
+    findings = ranking.findings
     drawing.section("Findings", "What is still going wrong comes first, by dollars a day. Savings are estimates.")
     drawing.draw("parts", "findings", findings[:FIRST_FINDINGS])
     if findings[FIRST_FINDINGS:] and st.toggle(f"Show the other {len(findings[FIRST_FINDINGS:MOST_FINDINGS])}"):
