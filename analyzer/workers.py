@@ -2,25 +2,23 @@
 
 import gc
 import importlib
+import multiprocessing
 import os
+import sys
 import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import BrokenExecutor, Executor, Future
 from contextlib import contextmanager
+from pathlib import Path
 from typing import TypeVar
 
 from analyzer.errors import CachewhyError
 
 T = TypeVar("T")
+_FIRST_TASKS = "analyzer.ingest.tasks"
 _WORKER_DIED = "A worker process died, perhaps for lack of memory. Nothing was stored."
-# One thread each, and glibc keeps freed memory for the next task instead of faulting it in again.
-_WORKER_SETTINGS = {
-    "POLARS_MAX_THREADS": "1",
-    "MALLOC_TRIM_THRESHOLD_": "134217728",
-    "MALLOC_MMAP_THRESHOLD_": "8388608",
-}
 
 
 class Workers:
@@ -70,10 +68,16 @@ def local_workers(is_worth_it: bool) -> Iterator[Workers]:
     if not is_worth_it:
         yield Workers()
         return
-    import loky  # unlike multiprocessing, it needs no `if __name__ == "__main__"` in the caller's script
+    import loky
 
     count = loky.cpu_count()
-    pool = loky.ProcessPoolExecutor(count, initializer=_start, initargs=(os.getpid(),), env=_WORKER_SETTINGS)
+    # A fork shares this process's imports, which saves a third of a second, but is safe only with a single thread.
+    # loky's fresh processes, unlike multiprocessing's, need no `if __name__ == "__main__"` in the caller's script.
+    can_fork = sys.platform == "linux" and len(list(Path("/proc/self/task").iterdir())) == 1
+    if can_fork:
+        importlib.import_module(_FIRST_TASKS)
+    context = multiprocessing.get_context("fork") if can_fork else None
+    pool = loky.ProcessPoolExecutor(count, context=context, initializer=_start, initargs=(os.getpid(),))
     try:
         pool.submit(int)  # starts the processes
         yield Workers(pool, count)
@@ -100,7 +104,8 @@ def cluster_workers(address: str) -> Iterator[Workers]:
 
 def _start(parent: int) -> None:
     """Get ready for the first task, and end this worker when its parent is killed."""
-    importlib.import_module("analyzer.ingest.tasks")
+    os.environ["POLARS_MAX_THREADS"] = "1"
+    importlib.import_module(_FIRST_TASKS)
 
     def watch() -> None:
         while os.getppid() == parent:

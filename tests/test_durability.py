@@ -196,7 +196,8 @@ def test_ctrl_c_within_a_query_is_no_error_and_commits_nothing(scene, tmp_path):
         with pytest.raises(KeyboardInterrupt), database.writing(tool.db) as writer, writer.committing() as store:
             store.rows("delete from internal.calls")
             threading.Timer(0.2, os.kill, (os.getpid(), signal.SIGINT)).start()
-            store.rows("select max(hash(range)) from range(1000000000000)")
+            store.rows("select max(hash(range)) from range(2000000000)")  # DuckDB may notice only at its end
+            time.sleep(60)
     finally:
         signal.signal(signal.SIGINT, before)
     assert results(tool) == scene.before

@@ -113,6 +113,7 @@ def test_hourly_export_replaces_the_daily_one_and_bounds_the_waste(tool, records
     [
         pytest.param([console("2026-11-02", plain=600)], 2500, id="newer replaces"),
         pytest.param([console("2026-11-02", workspace="Other")], 3000, id="another workspace adds"),
+        pytest.param([console("2026-11-02") | {"model_version": "claude-opus-4-8"}], 3000, id="another model adds"),
         pytest.param([console("2026-11-02 05:00", plain=1)], 2000, id="part of a day does not replace it"),
     ],
 )

@@ -19,6 +19,7 @@ class Period(NamedTuple):
     tokens: int
     scopes: list[str | None]
     api_keys: list[str | None]
+    models: list[str | None]
 
 
 def superseded(periods: list[Period]) -> pl.DataFrame:
@@ -41,12 +42,13 @@ def superseded(periods: list[Period]) -> pl.DataFrame:
 
 
 def _overlap(a: Period, b: Period) -> bool:
-    """Exports of different workspaces or keys add up. Across formats, names and ids cannot be compared."""
+    """Exports of different workspaces, keys or models add up. Across formats, names and ids cannot be compared."""
 
     def are_apart(ours: list[str | None], theirs: list[str | None]) -> bool:
         return None not in ours and None not in theirs and set(ours).isdisjoint(theirs)
 
-    is_apart = a.format == b.format and (are_apart(a.scopes, b.scopes) or are_apart(a.api_keys, b.api_keys))
+    filters = ((a.scopes, b.scopes), (a.api_keys, b.api_keys), (a.models, b.models))
+    is_apart = a.format == b.format and any(are_apart(*sides) for sides in filters)
     return a.source_file != b.source_file and not is_apart
 
 

@@ -1,5 +1,6 @@
 """The `cachewhy` command. Each subcommand imports what it needs when it runs, so that --help stays quick."""
 
+import gc
 import sys
 from typing import Annotated
 
@@ -44,6 +45,7 @@ def _options(
 
 
 def main() -> None:
+    gc.disable()  # a command is brief and makes few cycles, and collecting would cost a tenth of its time
     sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]
     try:
         app(prog_name="cachewhy")
@@ -53,3 +55,5 @@ def main() -> None:
     except OSError as error:
         warn(f"{error.filename or 'A file'} cannot be used: {error.strerror or error}.", "Error")
         sys.exit(ExitStatus.ERROR)
+    finally:
+        gc.freeze()  # or Python would still collect on its way out

@@ -9,11 +9,12 @@ from analyzer.cli import options as opt
 from analyzer.cli.printing import progress
 from analyzer.cli.reporting import report
 from analyzer.errors import ConfigError
-from analyzer.times import duration, moment
 from analyzer.words import counted
 
 
 def _checked_duration(value: str | None) -> str | None:
+    from analyzer.times import duration
+
     try:
         duration(value or "1d")
     except ConfigError as error:
@@ -87,8 +88,9 @@ def analyze(
     with progress() as show_progress:
         outcome = run(paths, db, settings, cluster, show_progress)
     skipped = f", {outcome.files_skipped:,} unchanged" if outcome.files_skipped else ""
+    usage_rows = f", {counted(outcome.usage_rows, 'usage row')}" if outcome.usage_rows else ""
     print(
-        f"Read {counted(outcome.files_read, 'file')}{skipped}: {counted(outcome.new_requests, 'new call')}.",
+        f"Read {counted(outcome.files_read, 'file')}{skipped}: {counted(outcome.new_requests, 'new call')}{usage_rows}.",
         file=sys.stderr,
     )
     for warning in outcome.warnings[:limit]:
@@ -119,6 +121,7 @@ def prune(
     """
     from analyzer.config import load_config
     from analyzer.jobs import pruning
+    from analyzer.times import moment
 
     if not (older_than or source):
         raise typer.BadParameter("Say what to drop: --older-than, --source, or both.")

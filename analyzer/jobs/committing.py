@@ -1,6 +1,7 @@
 """Writes a run's results, within the transaction that it is given."""
 
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
 
 import polars as pl
@@ -57,10 +58,14 @@ def store_revision(store: Connection, revision: Revision, config: Config) -> Non
 
 def store_text(store: Connection, spool: Spool, blocks: pl.DataFrame) -> None:
     """Each distinct block once: a page that repeats blocks of another is packed again without them."""
-    store_pages(
-        store,
-        (page if is_whole else narrowed(page.data, set(page.block_ids)) for page, is_whole in spool.pages(blocks)),
-    )
+    pages = spool.pages(blocks)
+    with ThreadPoolExecutor() as threads:
+        while some := list(islice(pages, _PAGES_PER_INSERT)):
+            store_pages(store, threads.map(_without_repeats, *zip(*some, strict=True)))
+
+
+def _without_repeats(page: Page, is_whole: bool) -> Page:
+    return page if is_whole else narrowed(page.data, set(page.block_ids))
 
 
 def store_pages(store: Connection, pages: Iterator[Page]) -> None:
@@ -92,7 +97,7 @@ def store_buckets(store: Connection, intake: Intake, run_id: int, config: Config
 def settle_buckets(store: Connection) -> None:
     periods = store.rows(
         """select provider, started_at, ended_at, source_file, format, max(run_id), sum(prompt_tokens),
-        list(distinct scope), list(distinct api_key) from internal.buckets group by all"""
+        list(distinct scope), list(distinct api_key), list(distinct model) from internal.buckets group by all"""
     )
     store.rows(
         "update internal.buckets set is_superseded = (source_file, started_at) in (select source_file, started_at "

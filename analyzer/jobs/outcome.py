@@ -13,6 +13,7 @@ class Outcome:
     files_read: int = 0
     files_skipped: int = 0
     new_requests: int = 0
+    usage_rows: int = 0
     duplicates: int = 0
     rejects: int = 0
     warnings: list[str] = field(default_factory=list)

@@ -42,6 +42,7 @@ class Update:
             preparing = meanwhile.submit(self._prepare)
             self._intake = read_sources(self.sources, bookmarks, self.config, workers, self._spool, self._advance)
             self._state = preparing.result()
+        self.outcome.usage_rows = len(self._intake.buckets)
         _note_problems(self._intake, self.sources, self.outcome)
         if not _is_usable(self._intake, self.outcome, self.writer):
             problems = self.outcome.errors + self.outcome.warnings

@@ -14,7 +14,7 @@ from xxhash import xxh3_64_intdigest
 from analyzer import zstd
 
 PAGE_BYTES = 1 << 18
-_API_KEY = re.compile(rb"sk-(?<![A-Za-z0-9]sk-)[A-Za-z0-9_-]{20,}")
+_API_KEY = re.compile(rb"-(?<=\bsk-)[A-Za-z0-9_-]{20,}")  # opens with the rarest character, for a quick search
 _decode = msgspec.msgpack.Decoder(dict[int, bytes]).decode
 
 # A block's payload by id: its role, a NUL, then its text or compact JSON. None where no text is kept.
@@ -31,7 +31,7 @@ def pack(payloads: Mapping[int, bytes]) -> Iterator[Page]:
     held: dict[int, bytes] = {}
     size = 0
     for block_id, payload in sorted(payloads.items(), key=lambda item: len(item[1])):
-        held[block_id] = _API_KEY.sub(_starred, payload) if b"k-" in payload else payload
+        held[block_id] = _API_KEY.sub(_starred, payload)
         size += len(payload)
         if size >= PAGE_BYTES:
             yield _page(held)
@@ -61,4 +61,4 @@ def _page(payloads: dict[int, bytes]) -> Page:
 
 def _starred(key: re.Match[bytes]) -> bytes:
     # The length stays, so that character offsets after a key are still exact.
-    return b"sk-".ljust(len(key[0]), b"*")
+    return b"-".ljust(len(key[0]), b"*")

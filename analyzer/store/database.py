@@ -22,6 +22,7 @@ WRITER_WAIT_SECONDS = 2.0  # for brief readers to leave, before going round them
 
 # DuckDB 1.4 and later can read a file of this version.
 _WRITE = "type duckdb, storage_version 'v1.4.0'"
+_DRAFT = f"{_WRITE}, recovery_mode 'no_wal_writes'"  # a draft that is cut off is thrown away
 _READ = "type duckdb, read_only"
 _OWNER_ONLY = 0o600
 _DISK_FULL = (errno.ENOSPC, errno.EFBIG, errno.EDQUOT)
@@ -94,7 +95,7 @@ class Writer:
         with _one_at_a_time:
             held = None
             with suppress(Locked):
-                held = _patiently(self._path, _WRITE, WRITER_WAIT_SECONDS)
+                held = _patiently(self._path, _DRAFT if self._path == self._draft else _WRITE, WRITER_WAIT_SECONDS)
             if held:
                 with self._begun(held) as connection:
                     # DuckDB would create its log, which holds prompt text, readable by everyone.

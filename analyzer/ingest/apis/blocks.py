@@ -26,7 +26,7 @@ _KINDS = {
     ),
 }
 _NOT_PROMPT = frozenset(("role", "content", "parts", "type", "id", "status", "annotations", "refusal", "prefix"))
-_ENCODED = re.compile(rb'("data":"|"bytes":"|;base64,)([A-Za-z0-9+/=_-]{512,})')
+_ENCODED = re.compile(rb':"((?<="data":")|(?<="bytes":")|data:[^";]{0,100};base64,)([A-Za-z0-9+/=_-]{512,})')
 _TOOL_SECRETS = ("authorization", "authorization_token", "headers")
 
 _decode, _encode = msgspec.json.decode, msgspec.json.encode
@@ -148,7 +148,7 @@ class Splitter:
 
     def _data(self, role: str, value: Any, index: int, marker: int, traits: int) -> Part:
         payload, files = role.encode() + b"\0" + _encode(value), 0
-        if len(payload) > 512 and (b"base64" in payload or b'"data":"' in payload or b'"bytes":"' in payload):
+        if len(payload) > 512:
             payload, files = _ENCODED.subn(_digest, payload)
         if files and traits & at.KIND_MASK == at.DATA:
             traits += at.MEDIA - at.DATA
@@ -176,4 +176,4 @@ def lifetime(marker: Any) -> int:
 
 
 def _digest(encoded: re.Match[bytes]) -> bytes:
-    return encoded[1] + b"(file %s)" % xxh3_64_hexdigest(encoded[2]).encode()
+    return b':"%s(file %s)' % (encoded[1], xxh3_64_hexdigest(encoded[2]).encode())

@@ -1,0 +1,46 @@
+"""A database written by a released version opens, whole, in this one.
+
+Each file in stored/ was written by that format's release, from the first half of TRAFFIC on standard input. Never
+write one again.
+"""
+
+import pytest
+from running import ROOT, Tool
+
+import analyzer
+from analyzer import zstd
+from analyzer.store.connection import sql_files
+from sample_logs import story
+from sample_logs.provider import exchanges
+from sample_logs.writing import START, Writer
+
+STORED = sorted((ROOT / "tests" / "stored").glob("format-*.duckdb.zst"))
+TRAFFIC = list(exchanges(story.support_triage(Writer("stored"), hours=1, broken_from=START + 600)))
+FIGURES = "select request_id, cause, prompt_tokens, round(wasted_write_usd, 9) from requests order by request_id"
+
+
+@pytest.fixture(params=STORED, ids=lambda path: path.name)
+def old(request, tool):
+    tool.db.write_bytes(zstd.decompress(request.param.read_bytes()))
+    return tool
+
+
+def test_every_format_has_a_stored_database():
+    assert len(STORED) == len(sql_files("migrations"))
+
+
+def test_it_is_read_as_it_is(old):
+    (finding,) = analyzer.report(db=old.db).to_dicts()
+    assert old.value("select count(*) from requests") == len(TRAFFIC) // 2
+    assert "Current time" in analyzer.explain(finding["example_request_id"], db=old.db)["now"].item()
+
+
+def test_it_takes_new_calls_and_keeps_its_ids_and_text(old, tmp_path):
+    ids = old.rows("select finding_id, template_id from findings")
+    old.feed(TRAFFIC[len(TRAFFIC) // 2 :])
+    fresh = Tool(tmp_path / "fresh")
+    fresh.feed(TRAFFIC)
+    assert old.rows(FIGURES) == fresh.rows(FIGURES)
+    assert old.rows("select finding_id, template_id from findings") == ids
+    first, last = (record["response"]["id"] for record in (TRAFFIC[0], TRAFFIC[-1]))
+    assert "Current time" in analyzer.explain(first, last, db=old.db)["now"][0]
