@@ -89,10 +89,8 @@ def analyze(
         outcome = run(paths, db, settings, cluster, show_progress)
     skipped = f", {outcome.files_skipped:,} unchanged" if outcome.files_skipped else ""
     usage_rows = f", {counted(outcome.usage_rows, 'usage row')}" if outcome.usage_rows else ""
-    print(
-        f"Read {counted(outcome.files_read, 'file')}{skipped}: {counted(outcome.new_requests, 'new call')}{usage_rows}.",
-        file=sys.stderr,
-    )
+    files, calls = counted(outcome.files_read, "file"), counted(outcome.new_requests, "new call")
+    print(f"Read {files}{skipped}: {calls}{usage_rows}.", file=sys.stderr)
     for warning in outcome.warnings[:limit]:
         opt.warn(warning)
     if len(outcome.warnings) > limit:
