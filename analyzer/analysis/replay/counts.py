@@ -5,8 +5,8 @@ A read that equals an earlier call's read + write is taken to be a read of that 
 
 import polars as pl
 
-from analyzer.analysis.replay.blame import COMPACTED_SHARE, DIAGNOSED
-from analyzer.analysis.replay.turn import LEAST_LOSS_TOKENS, VERDICT_COLUMNS
+from analyzer.analysis.replay.missed_entries import DIAGNOSED
+from analyzer.analysis.replay.turn import COMPACTED_SHARE, LEAST_LOSS_TOKENS, VERDICT_COLUMNS
 from analyzer.calls import COMPACTED, ESTIMATED_WRITES, MULTI_PASS, SERVER_STATE, UNTIMED_GAP
 
 c = pl.col

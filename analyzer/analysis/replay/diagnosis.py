@@ -5,8 +5,9 @@ The logged counts always win. The model of the cache only explains them.
 
 from collections import defaultdict
 
-from analyzer.analysis.replay.blame import blame_changes, blame_entry, blame_no_caching, note_rare_variant
 from analyzer.analysis.replay.cache import Cache, Match
+from analyzer.analysis.replay.changed_text import blame_changes, blame_no_caching, note_rare_variant
+from analyzer.analysis.replay.missed_entries import blame_entry
 from analyzer.analysis.replay.references import References
 from analyzer.analysis.replay.turn import LEAST_LOSS_TOKENS, Turn
 from analyzer.calls import MULTI_PASS, PREWARM
@@ -25,7 +26,7 @@ def replay(turns: list[Turn], texts: Texts) -> None:
         turn.cause = "hit" if turn.read else "cold_start"
         turn.is_expected = bool(turn.flags & PREWARM)
         if readable:
-            turn.predicted_read_tokens = readable.entry.tokens // turn.rules.step_tokens * turn.rules.step_tokens
+            turn.predicted_read_tokens = turn.in_steps(readable.entry.tokens)
         if turn.rules.style != "automatic" and not turn.read and not turn.write and (turn.write == 0 or not turn.marks):
             blame_no_caching(turn, earlier, texts)
         elif not (turn.flags & MULTI_PASS and turn.read) and turn.cacheable - turn.read >= LEAST_LOSS_TOKENS:

@@ -12,6 +12,7 @@ from analyzer.prompts import layout as at
 from analyzer.providers.rules import Rulebook, Rules
 
 LEAST_LOSS_TOKENS = 128
+COMPACTED_SHARE = 0.7  # a turn this much shorter than the one before had its history summarised
 
 # The columns of a verdict, whether it comes from the replay or from counts alone.
 VERDICT_COLUMNS = pl.Schema(
@@ -162,6 +163,10 @@ class Turn(msgspec.Struct, eq=False, gc=False):
                 return low_tokens + (high_tokens - low_tokens) * (position - low) // (high - low or 1)
             low, low_tokens = high, high_tokens
         return low_tokens
+
+    def in_steps(self, tokens: int) -> int:
+        """Rounded down as the provider reports reads."""
+        return tokens - tokens % self.rules.step_tokens
 
     def _marks(self) -> dict[int, int]:
         count, style = len(self.ids), self.rules.style
