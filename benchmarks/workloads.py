@@ -66,9 +66,16 @@ def transcripts(folder: Path, scale: float) -> None:
                 line = {"parentUuid": parent, "sessionId": session, "type": message["role"], "message": message}
                 parent = writer.identifier()
                 lines.append(
-                    line | {"uuid": parent, "requestId": answer["id"], "timestamp": clock(at), "version": "2.1.0"}
+                    line
+                    | {
+                        "uuid": parent,
+                        "requestId": answer["id"],
+                        "timestamp": clock(at, "%Y-%m-%dT%H:%M:%S.000Z"),
+                        "version": "2.1.0",
+                    }
                 )
-        write_log(folder / "projects" / "shop" / f"{session}.jsonl", lines)
+        compact = "".join(json.dumps(line, separators=(",", ":")) + "\n" for line in lines)  # as Claude Code writes
+        (folder / "projects" / "shop" / f"{session}.jsonl").write_text(compact)
 
 
 def many_templates(folder: Path, scale: float) -> None:

@@ -49,7 +49,14 @@ UNMARK_LAST = Change("remove-last-breakpoint", "Remove the last breakpoint", bre
 PAD = Change("reach-minimum", "Lengthen the cached prefix to the model's minimum", breakpoints="padded")
 NO_CACHING = Change("no-caching", "Do not cache at all", breakpoints="none")
 
-CHANGES = {change.name: change for change in list(globals().values()) if isinstance(change, Change)}
+CHANGES = {
+    change.name: change
+    for change in (
+        *(STABLE_PREFIX, STABLE_AND_LONG, SORT_TOOLS, LONG_TTL, LONG_TTL_INSTRUCTIONS, SHORT_TTL, WARM_FIRST),
+        *(FIXED_SETTINGS, ONE_MODEL, ONE_SCOPE, MIDDLE_BREAKPOINT, MARK_SHARED, MARK_TURNS, UNMARK_LAST, PAD),
+        NO_CACHING,
+    )
+}
 
 
 def change_named(name: str) -> Change:

@@ -80,7 +80,8 @@ def revise(
             lifetime = _longest_lifetime(stored, judge_from, config)
             calls = _with_context(stored, assigned, replaced, spool, judge_from, judge_from - 2 * lifetime)
             blocks = stored.frame("select * from fresh anti join internal.blocks using (block_id)", fresh=blocks)
-    is_settled = ~c("is_new") & ((c("started_at") < judge_from).fill_null(False) | ~c("has_text"))
+    has_lost_text = ~c("has_text") & c("blocks").is_not_null()  # judging it again would lose the place
+    is_settled = ~c("is_new") & ((c("started_at") < judge_from).fill_null(False) | has_lost_text)
     is_final = (~c("is_new") & (c("started_at") < judge_from - lifetime)).fill_null(False)
     calls = in_replay_order(with_prices(calls, PriceList(config)), config).with_columns(
         is_settled=is_settled, is_final=is_final
