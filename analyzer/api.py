@@ -1,7 +1,7 @@
 """The commands as Python functions. Each returns a Polars frame, and raises CachewhyError where the command fails."""
 
 import warnings
-from datetime import datetime
+from datetime import date, timedelta
 from pathlib import Path
 
 import polars as pl
@@ -14,7 +14,7 @@ from analyzer.store.database import Location, reading
 from analyzer.store.selection import Selection
 from analyzer.times import moment
 
-Time = str | datetime | None
+Time = str | date | timedelta | None
 
 
 def analyze(

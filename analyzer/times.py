@@ -2,7 +2,7 @@
 
 import re
 import time
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime, timedelta
 from email.utils import parsedate_to_datetime
 
 from analyzer.errors import ConfigError
@@ -51,12 +51,14 @@ def duration(text: str) -> float:
     return float(match[1]) * _UNITS[match[2]]
 
 
-def moment(value: str | datetime | None) -> float | None:
+def moment(value: str | date | timedelta | None) -> float | None:
     """A bound that a user gave: a date, a time, or an age such as 7d."""
-    if isinstance(value, datetime):
+    if isinstance(value, timedelta):
+        return max(1, time.time() - value.total_seconds())
+    if isinstance(value, date):
         value = value.isoformat()
     if value and value[-1] in _UNITS:
-        return time.time() - duration(value)
+        return max(1, time.time() - duration(value))
     try:
         return seconds(value)
     except ValueError:

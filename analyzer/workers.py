@@ -4,15 +4,18 @@ import gc
 import importlib
 import multiprocessing
 import os
+import signal
 import sys
 import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import BrokenExecutor, Executor, Future
+from concurrent.futures import BrokenExecutor, Executor, Future, ProcessPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TypeVar
+
+import loky
 
 from analyzer.errors import CachewhyError
 
@@ -68,21 +71,41 @@ def local_workers(is_worth_it: bool) -> Iterator[Workers]:
     if not is_worth_it:
         yield Workers()
         return
-    import loky
-
     count = loky.cpu_count()
-    # A fork shares this process's imports, which saves a third of a second, but is safe only with a single thread.
-    # loky's fresh processes, unlike multiprocessing's, need no `if __name__ == "__main__"` in the caller's script.
-    can_fork = sys.platform == "linux" and len(list(Path("/proc/self/task").iterdir())) == 1
-    if can_fork:
-        importlib.import_module(_FIRST_TASKS)
-    context = multiprocessing.get_context("fork") if can_fork else None
-    pool = loky.ProcessPoolExecutor(count, context=context, initializer=_start, initargs=(os.getpid(),))
+    pool, others = _pool(count), set(multiprocessing.active_children())
     try:
-        pool.submit(int)  # starts the processes
+        with _ctrl_c_held_back():
+            pool.submit(int)  # starts the processes
         yield Workers(pool, count)
+    except BaseException:
+        for worker in set(multiprocessing.active_children()) - others:
+            worker.terminate()
+        raise
     finally:
-        pool.shutdown(kill_workers=True)
+        pool.shutdown()
+
+
+def _pool(count: int) -> Executor:
+    # A fork shares this process's imports, which saves a third of a second, but is safe only with a single thread.
+    if sys.platform == "linux" and len(list(Path("/proc/self/task").iterdir())) == 1:
+        importlib.import_module(_FIRST_TASKS)
+        return ProcessPoolExecutor(count, multiprocessing.get_context("fork"), _start, (os.getpid(),))
+    # loky's fresh processes, unlike multiprocessing's, need no `if __name__ == "__main__"` in the caller's script.
+    pool: Executor = loky.ProcessPoolExecutor(count, initializer=_start, initargs=(os.getpid(),))
+    return pool
+
+
+@contextmanager
+def _ctrl_c_held_back() -> Iterator[None]:
+    """Workers that start meanwhile never get a Ctrl-C. This process does, and ends them quietly."""
+    if sys.platform == "win32":
+        yield
+        return
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
 @contextmanager
@@ -104,6 +127,7 @@ def cluster_workers(address: str) -> Iterator[Workers]:
 
 def _start(parent: int) -> None:
     """Get ready for the first task, and end this worker when its parent is killed."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
     os.environ["POLARS_MAX_THREADS"] = "1"
     importlib.import_module(_FIRST_TASKS)
 

@@ -85,8 +85,8 @@ def test_token_boundaries_are_exact_only_for_their_own_models():
 
 
 def test_markers_string_content_and_the_billing_line_are_no_difference(compare):
-    was = claude([text("x-anthropic-billing-header: cch=1;"), cached("Rules")], [said("user", cached("Hello"))])
-    now = claude([text("x-anthropic-billing-header: cch=2;"), text("Rules")], [{"role": "user", "content": "Hello"}])
+    was = claude([text("x-anthropic-billing-header: cch=1;"), text("Rules")], [said("user", cached("Hello"))])
+    now = claude([text("x-anthropic-billing-header: cch=2;"), cached("Rules")], [{"role": "user", "content": "Hello"}])
     assert compare(was, now) == []
 
 
@@ -139,3 +139,9 @@ def test_older_chat_models_put_the_system_message_before_the_tools(compare):
 
     assert compare(body("gpt-4.1", "one"), body("gpt-4.1", "two"))[0][0] == "messages[0].content"
     assert compare(body("gpt-5", "one"), body("gpt-5", "two"))[0][0] == "tools[0]"
+
+
+def test_a_comparison_names_the_settings_that_differ(compare):
+    was = claude([cached("Rules")], QUESTION)
+    now = claude([text("Rules")], QUESTION, model="claude-opus-4-8", tool_choice={"type": "any"})
+    assert [path for path, _, _ in compare(was, now)] == ["model", "cache markers", "tool_choice"]

@@ -1,6 +1,7 @@
 """Single rules of the replay, on a few requests each."""
 
 import pytest
+from running import Tool
 
 import analyzer
 from sample_logs import story
@@ -179,3 +180,24 @@ def test_the_calls_of_a_batch_write_at_the_same_time(tool):
     tool.feed(batched | {"response": batched["response"] | {"id": str(number)}} for number in range(4))
     assert causes(tool) == ["cold_start"] + 3 * ["concurrent_write"]
     assert "Warm the prefix" in tool.value("select fix from findings")
+
+
+def test_a_longer_lifetime_is_priced_alike_without_bodies_and_not_at_all_without_times(tmp_path):
+    records, savings = logged(*(asking(cached(RULES)) for _ in range(10)), pause=600), {}
+    for lacking in ("nothing", "request", "timestamp"):
+        tool = Tool(tmp_path / lacking)
+        tool.feed(record | {lacking: None} for record in records)
+        savings[lacking] = analyzer.whatif("long-ttl", "long-ttl", "stable-prefix-long-ttl", db=tool.db)[
+            "saving_usd"
+        ].to_list()
+    assert savings["nothing"][0] > 0
+    assert savings["request"] == pytest.approx(savings["nothing"])
+    assert savings["timestamp"] == [None, None]
+
+
+def test_a_report_claims_no_health_that_it_cannot_know(tool):
+    records = logged(*(asking(cached(RULES), model="claude-house") for _ in range(5)), pause=600)
+    tool.feed(record | {"url": None} for record in records)
+    printed = " ".join(tool.cli("report").stdout.split())
+    assert "avoidable n/a" in printed
+    assert "None proven: some calls have no price." in printed

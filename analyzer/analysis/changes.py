@@ -33,7 +33,7 @@ SORT_TOOLS = Change(
     "prefix_changed",
     only_changes=("tool_order", "key_order"),
 )
-LONG_TTL = Change("long-ttl", "Use the long lifetime (1 hour on Claude, 12 on OpenAI)", "ttl_expired", lifetime="long")
+LONG_TTL = Change("long-ttl", "Use the long lifetime (1 hour on Claude, 12 on OpenAI)", lifetime="long")
 LONG_TTL_INSTRUCTIONS = Change(
     "long-ttl-instructions", "Use the long lifetime for tools and instructions only", lifetime="long_instructions"
 )

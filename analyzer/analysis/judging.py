@@ -115,6 +115,7 @@ def _verdicts(turns: list[Turn]) -> pl.DataFrame:
         zip(Divergence._fields, zip(*(turn.divergence or nothing for turn in turns), strict=True), strict=True)
     )
     columns["reference_request_id"] = [turn.reference and turn.reference.request_id for turn in turns]
+    columns["idle_seconds"] = [turn.idle_seconds if turn.is_timed else None for turn in turns]
     columns["is_inferred"] = [False] * len(turns)
     columns["unread_tokens"] = list(map(_unread_tokens, turns))
     columns["expires_at"] = [

@@ -15,7 +15,7 @@ _LOGGED = [c(name).fill_null(0) for name in ("prompt_tokens", "read_tokens", "wr
 # A variant of the instructions that expired while its siblings, which differ only in a slot, were in use.
 IS_RARE_VARIANT = (c("cause") == "ttl_expired") & c("is_in_head")
 PREDICTION_INPUTS = (
-    *("is_in_head", "unshared_tail_blocks"),
+    *("is_timed", "is_in_head", "unshared_tail_blocks"),
     *("prompt_tokens", "read_tokens", "write_tokens", "long_write_tokens", "style", "short", "long"),
     *("input_price", "read_price", "write_price", "long_write_price"),
     *("cause", "change", "lost_tokens", "idle_seconds", "dropped_tokens", "unread_tokens", "is_expected"),
@@ -34,9 +34,13 @@ def predict(calls: pl.DataFrame, change: Change, turns: list[Turn] | None) -> pl
         lazy = rows.hstack(replayed).lazy().with_columns(planned)
     else:
         lazy = rows.lazy().with_columns(_from_counts(change))
-    if change.cures and not (turns is not None and change.cures == "ttl_expired"):
-        lazy = lazy.with_columns(_cured(change))
+    if change.cures:
+        lazy = lazy.with_columns(_cured(change, change.cures))
+    if change.lifetime == "long" and turns is None:
+        lazy = lazy.with_columns(_cured(change, "ttl_expired"))
     saving = input_usd(*_LOGGED) - input_usd(*map(c, _NEW))
+    if change.lifetime:  # nothing expires in a log without times
+        saving = pl.when("is_timed").then(saving)
     return lazy.select(*_NEW[:3], saving_usd=saving).collect(engine="in-memory")
 
 
@@ -60,11 +64,11 @@ def _from_counts(change: Change) -> list[pl.Expr]:
     return [value.alias(name) for name, value in zip(_NEW, (prompt, read, write, long_write), strict=True)]
 
 
-def _cured(change: Change) -> list[pl.Expr]:
+def _cured(change: Change, cause: str) -> list[pl.Expr]:
     is_long = pl.lit(change.lifetime == "long") | (c("long_write_tokens").fill_null(0) > 0)
     lifetime = pl.when(is_long).then(pl.coalesce("long", "short")).otherwise("short")
-    is_cured = (c("cause") == change.cures) & ~c("is_expected") & (c("idle_seconds").fill_null(0) <= lifetime)
-    if change.cures == "prefix_changed":
+    is_cured = (c("cause") == cause) & ~c("is_expected") & (c("idle_seconds").fill_null(0) <= lifetime)
+    if cause == "prefix_changed":
         is_cured = (is_cured & c("dropped_tokens").ne_missing(0)) | IS_RARE_VARIANT
     if change.only_changes:
         is_cured &= c("change").is_in(change.only_changes)

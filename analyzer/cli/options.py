@@ -57,7 +57,10 @@ def selected(since: str | None, until: str | None) -> "Selection":
     from analyzer.store.selection import Selection
     from analyzer.times import moment
 
-    return Selection(moment(since), moment(until))
+    start, end = moment(since), moment(until)
+    if start and end and start >= end:
+        raise typer.BadParameter("--since must be earlier than --until.")
+    return Selection(start, end)
 
 
 def warn(message: str, kind: str = "Warning") -> None:

@@ -143,5 +143,5 @@ class Row:
             value = re.sub(r"\D", "", grouped[0].removesuffix(grouped[3] or ""))
         number = int(value) if isinstance(value, str) and value.isdecimal() else self.number(*names)
         if number is None or value is True or not 0 <= number <= MOST_TOKENS or number != int(number):
-            raise ValueError(f"{names[0]} is not a whole number of zero or more")
+            raise ValueError(f"{names[0]} is not a whole number of zero or more, or is far too large")
         return int(number)

@@ -53,7 +53,16 @@ def compare(first: str, second: str, db: Location) -> list[Divergence]:
     (was, old_texts), (now, new_texts) = (
         _from_file(Path(one)) if Path(one).is_file() else _stored(one, db) for one in (first, second)
     )
-    return changes_between(now, was, len(now["blocks"]) // WIDTH, lambda block: new_texts(block) or old_texts(block))
+    end, old, new = len(now["blocks"]) // WIDTH, _cache_settings(was), _cache_settings(now)
+    in_text = changes_between(now, was, end, lambda block: new_texts(block) or old_texts(block))
+    names = [name for name in old | new if old.get(name) != new.get(name)]
+    return in_text + [Divergence(name, "setting", old.get(name, "default"), new.get(name, "default")) for name in names]
+
+
+def _cache_settings(call: Row) -> dict[str, str]:
+    """Markers are only counted, as they move with every turn of a healthy conversation."""
+    found = {"model": call["model"], "scope": call["scope"], "cache markers": len(markers(call["layout"]))}
+    return {name: str(value) for name, value in (found | json.loads(call["settings"])).items()}
 
 
 def changes_between(now: Row, was: Row, end: int, texts: Texts) -> list[Divergence]:
@@ -91,7 +100,14 @@ def _request(stored: Connection, call: Row) -> RequestExplanation:
         reference := next(iter(calls_where(stored, "request_id", [call["reference_request_id"]]).values()), None)
     ):
         later = later_changes(call, reference, stored_texts(stored, [call["blocks"], reference["blocks"]]))
-    return RequestExplanation(request | place | {"template": name or call["template_id"]}, later)
+    fix = stored.value(
+        """select fix from internal.findings
+        where template_id = $template and (cause = $cause or example_call_no = $call) order by cause = $cause desc""",
+        template=call["template_id"],
+        cause=call["cause"],
+        call=call["call_no"],
+    )
+    return RequestExplanation(request | place | {"template": name or call["template_id"], "template_fix": fix}, later)
 
 
 def _template(stored: Connection) -> TemplateExplanation:
@@ -130,4 +146,5 @@ def _from_file(path: Path) -> tuple[Row, Texts]:
         raise InputError(f"{path} is not one JSON request body: {error}.") from None
     if not call.prompt:
         raise InputError(f"{path} has no messages. Give a request body as it is sent to the provider.")
-    return msgspec.structs.asdict(call.prompt), reader.splitter.payloads.get
+    sent = {"model": request and request.model, "scope": call.scope}
+    return msgspec.structs.asdict(call.prompt) | sent, reader.splitter.payloads.get

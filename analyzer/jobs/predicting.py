@@ -44,12 +44,16 @@ def what_if(
             "using (call_no)"
         )
         names = stored.frame("select template_id, coalesce(name, template_id) as template from internal.templates")
+    if calls.is_empty():
+        raise ConfigError(
+            "There are no calls to replay in this period. Aggregate usage exports hold none: log each call's usage."
+        )
     names = with_categories(names)
     calls = in_replay_order(with_categories(calls), config)
     with_bodies, counted = calls.filter(HAS_BODY), calls.filter(~HAS_BODY)
     turns = _restored_turns(with_bodies, config) if any(change.needs_replay for change in changes) else []
     logged, found = _logged(calls), []
-    for change in changes:
+    for change in dict.fromkeys(changes):
         parts = [(with_bodies, turns)] + [(counted, None)] * change.works_from_counts
         predicted = pl.concat(
             predict(rows, change, own).with_columns(rows["template_id"], is_reported=rows["read_tokens"].is_not_null())

@@ -3,6 +3,8 @@
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
+import polars as pl
+
 from analyzer.config import Config
 from analyzer.errors import ConfigError, InputError
 from analyzer.ingest.formats import EXPECTED
@@ -43,6 +45,13 @@ class Update:
             self._intake = read_sources(self.sources, bookmarks, self.config, workers, self._spool, self._advance)
             self._state = preparing.result()
         self.outcome.usage_rows = len(self._intake.buckets)
+        is_anonymous = pl.col("request_id").str.starts_with("record_") & pl.col("started_at").is_null()
+        ids = self._intake.calls.select(pl.col("request_id").filter(is_anonymous)).to_series()
+        if repeats := len(ids) - ids.n_unique():
+            self.outcome.warnings.append(
+                f"{repeats:,} records repeat another exactly, and have no id and no time, so they count as duplicates. "
+                "If they are separate calls, log the response id or a timestamp."
+            )
         _note_problems(self._intake, self.sources, self.outcome)
         if not _is_usable(self._intake, self.outcome, self.writer):
             problems = self.outcome.errors + self.outcome.warnings
@@ -100,7 +109,7 @@ def _note_problems(intake: Intake, read: list[Source], outcome: Outcome) -> None
             problem = f"{tally.name}: {tally.problem.rstrip('.')}."
         elif tally.rejects:
             (line, reason), count = tally.rejects[0], len(tally.rejects)
-            more = f" {count - 1:,} more records were rejected; see the `rejects` view." if count > 1 else ""
+            more = f" {count - 1:,} more records were rejected." if count > 1 else ""
             problem = f"{tally.name}, line {line}: {reason}.{more}"
         else:
             continue

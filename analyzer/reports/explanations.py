@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from analyzer.analysis.changes import CHANGES
 from analyzer.analysis.divergence.locating import Divergence
 from analyzer.jobs.explaining import RequestExplanation, TemplateExplanation
 from analyzer.jobs.summarising import Row
@@ -44,8 +45,10 @@ def request_document(explained: RequestExplanation) -> Iterator[Part]:
         yield Paragraph(f"The cache fell back to token {row['read_tokens']:,}.")
     for change in explained.later_changes:
         yield from _change(change)
-    if row["cause"] not in ("hit", "cold_start"):
-        yield Paragraph(cause.remedy, lead="Fix:")
+    if row["template_fix"]:
+        yield Paragraph(row["template_fix"], lead="Fix:")
+    elif row["cause"] not in ("hit", "cold_start"):
+        yield Paragraph(cause.remedy, lead="In general:")
 
 
 def template_document(explained: TemplateExplanation) -> Iterator[Part]:
@@ -62,7 +65,7 @@ def template_document(explained: TemplateExplanation) -> Iterator[Part]:
         hit, miss = (row[key] and f"{row[key]:,.0f} ms" for key in ("hit_first_token_ms", "miss_first_token_ms"))
         yield Paragraph(f"Mean time to the first token: hits {plain(hit)}, misses {plain(miss)}.")
     yield Heading("Findings")
-    yield from findings(explained.findings, len(explained.findings))
+    yield from findings(explained.findings, len(explained.findings), explained.causes, row["cost_usd"] is not None)
     yield Heading("Causes")
     yield causes_table(explained.causes)
     if explained.versions:
@@ -88,20 +91,21 @@ def template_document(explained: TemplateExplanation) -> Iterator[Part]:
 
 def comparison_document(changes: list[Divergence]) -> Iterator[Part]:
     if not changes:
-        yield Paragraph("The prompts are identical, apart from markers and settings.")
+        yield Paragraph("The prompts, models, settings and markers are identical.")
     for change in changes:
         yield from _change(change)
 
 
 def whatif_document(rows: list[Row], limit: int) -> Iterator[Part]:
     starts, ends = ([row[key] for row in rows if row[key]] for key in ("first_at", "last_at"))
-    yield Heading(f"What if: {period(min(starts, default=None), max(ends, default=None)) if rows else 'no calls'}", 1)
+    yield Heading(f"What if: {period(min(starts, default=None), max(ends, default=None))}", 1)
     effective = sorted(
         (row for row in rows if abs(row["saving_usd"] or 0) >= _NEGLIGIBLE_USD), key=lambda row: -row["saving_usd"]
     )
-    for change in dict.fromkeys(row["change"] for row in rows):
+    changes = dict.fromkeys(row["change"] for row in rows)
+    for change in changes:
         own = [row for row in rows if row["change"] == change]
-        if len(own) == len(rows) or any(row["change"] == change for row in effective):
+        if len(changes) < len(CHANGES) or any(row["change"] == change for row in effective):
             savings = [row["saving_usd"] for row in own if row["saving_usd"] is not None]
             yield Paragraph(verdict(change, sum(savings) if savings else None), lead=f"{change}:")
     columns: dict[str, Column] = {
@@ -127,7 +131,7 @@ def whatif_document(rows: list[Row], limit: int) -> Iterator[Part]:
 
 def verdict(change: str, saving_usd: float | None) -> str:
     if saving_usd is None:
-        return "cannot be judged without request bodies and a price."
+        return "cannot be judged: the log lacks a price, times or request bodies."
     if abs(saving_usd) < _NEGLIGIBLE_USD:
         return "makes no difference."
     if change == "no-caching" and saving_usd > 0:

@@ -11,6 +11,7 @@ STREAKS = {
     "stalled": "read no more than the one before and wrote in vain",
     "no_read": "were long enough to cache and read nothing",
 }
+_NOTABLE_PENDING_SHARE = 0.1
 _USAGE: dict[str, Column] = {
     "Input tokens": ("prompt_tokens", number),
     "Hit ratio": ("hit_ratio", percent),
@@ -30,7 +31,7 @@ def summary(report: Report, limit: int, chart: Chart | None = None) -> Iterator[
     if report.totals["requests"]:
         yield Paragraph(_totals_line(report))
         yield Heading("Findings")
-        yield from findings(report.findings, limit)
+        yield from findings(report.findings, limit, report.causes, not report.totals["unpriced"])
     if chart and chart.steps:
         yield Heading("Input tokens over time")
         yield chart
@@ -49,9 +50,17 @@ def summary(report: Report, limit: int, chart: Chart | None = None) -> Iterator[
     )
 
 
-def findings(rows: list[Row], limit: int) -> Iterator[Part]:
+def findings(rows: list[Row], limit: int, causes: list[Row], is_priced: bool) -> Iterator[Part]:
     if not rows:
-        yield Paragraph("None: no recurring miss that a change of yours would cure.")
+        unknown = sum(row["requests"] for row in causes if row["cause"] == "unknown")
+        doubts = [f"{counted(unknown, 'call')} could not be judged"] * bool(unknown) + ["some calls have no price"] * (
+            not is_priced
+        )
+        yield Paragraph(
+            f"None proven: {' and '.join(doubts)}."
+            if doubts
+            else "None: no recurring miss that a change of yours would cure."
+        )
     for row in rows[:limit]:
         yield Heading(f"{row['rank']}. {row['template']}", 3)
         yield Paragraph(_standing(row), lead=headline(row))
@@ -116,11 +125,14 @@ def _standing(finding: Row) -> str:
 
 def _totals_line(report: Report) -> str:
     totals = report.totals
+    avoidable = None if totals["cost_usd"] is None else avoidable_usd(report.findings)
     bound = "at most " if any(template["is_partial"] for template in report.templates) else ""
     line = (
         f"Spend {usd(totals['cost_usd'])} · hit ratio {percent(totals['hit_ratio'])} · wasted writes "
-        f"{bound}{usd(totals['wasted_write_usd'])} · avoidable {usd(avoidable_usd(report.findings))}"
+        f"{bound}{usd(totals['wasted_write_usd'])} · avoidable {usd(avoidable)}"
     )
+    if (totals["pending_write_tokens"] or 0) > _NOTABLE_PENDING_SHARE * (totals["write_tokens"] or 0):
+        line += f" · {totals['pending_write_tokens']:,} written tokens are unread but still alive, so not yet waste"
     gain = totals["caching_gain_usd"]
     return line + (f" · caching cost {usd(-gain)} more than it saved" if gain and gain < 0 else "")
 

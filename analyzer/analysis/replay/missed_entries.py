@@ -72,6 +72,8 @@ def _difference(turn: Turn, holder: Turn) -> str | None:
         return f"model: {holder.model} to {turn.model}"
     if turn.cause == "scope_changed":
         return f"scope: {holder.scope or holder.provider} to {turn.scope or turn.provider}"
+    if turn.cause == "provider_miss" and not turn.is_timed:
+        return "The log has no times, so the entry may simply have expired. Log a timestamp to tell."
     if turn.cause != "parameter_changed":
         return None
     was, now = msgspec.json.decode(holder.settings), msgspec.json.decode(turn.settings)

@@ -115,7 +115,9 @@ class Exchange(Format):
             self.batch.tally.failed_calls += 1
             return
         if not call:
-            raise ValueError("the response has no usage; for OpenAI streams, set stream_options.include_usage")
+            raise ValueError(
+                "it has no response with usage; an OpenAI stream has that only with stream_options.include_usage"
+            )
         call.started_at = seconds(logged.timestamp) or call.started_at
         call.duration_ms = logged.duration_ms or call.duration_ms
         if logged.ended_at:
