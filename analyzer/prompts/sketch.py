@@ -10,7 +10,7 @@ _VOLATILE = b"0123456789abcdef"
 _SHORT_TEXT_BYTES = 160
 _RUN_ON_BYTES = 300
 _SENTENCE_ENDS = bytes.maketrans(b".?!", b"\n\n\n")
-_LONGEST_PHRASE = 0xFFFF
+_LENGTH_BITS = 0xFFFFFFFF
 
 
 class Sketch(NamedTuple):
@@ -38,13 +38,16 @@ def phrases(worded: bytes) -> list[bytes]:
 
 def sketch(worded: bytes) -> bytes:
     """The fingerprints of the text's phrases, in order."""
-    return array("Q", map(fingerprint, phrases(worded))).tobytes()
+    return fingerprints(phrases(worded))
 
 
-def fingerprint(phrase: bytes) -> int:
-    return crc32(phrase) << 16 | len(phrase) & _LONGEST_PHRASE
+def fingerprints(found: list[bytes]) -> bytes:
+    """Eight bytes for each phrase: its length, then its checksum."""
+    halves = array("I", bytes(8 * len(found)))
+    halves[::2], halves[1::2] = array("I", map(len, found)), array("I", map(crc32, found))
+    return halves.tobytes()
 
 
-def weight(fingerprints: Iterable[int]) -> int:
+def weight(of_phrases: Iterable[int]) -> int:
     """The length of the phrases, which each fingerprint keeps in its low bits."""
-    return sum([phrase & _LONGEST_PHRASE for phrase in fingerprints])
+    return sum([phrase & _LENGTH_BITS for phrase in of_phrases])

@@ -6,7 +6,7 @@ from collections import Counter
 from analyzer.analysis.templates.clusters import Cluster
 from analyzer.prompts.layout import block_ids
 from analyzer.prompts.pages import Texts, role_and_body
-from analyzer.prompts.sketch import Sketch, fingerprint, wording
+from analyzer.prompts.sketch import Sketch, fingerprints, wording
 
 FREE_FORM = "Requests with no fixed instructions"
 _NAME_LENGTH, _LEAST_LENGTH = 56, 16
@@ -25,7 +25,7 @@ def name_for(template: Cluster, sketches: list[Sketch], templates_with: Counter[
     fixed = template.phrase_set.intersection(*(block_ids(sketch.phrases) for sketch in sketches))
     best, best_rank = None, None
     for sentence in sentences:
-        phrase = fingerprint(wording(sentence.encode()).strip())
+        (phrase,) = block_ids(fingerprints([wording(sentence.encode()).strip()]))
         is_fixed = (phrase in fixed or not template.has_instructions) and not _VALUE.search(sentence)
         rank = (not is_fixed, len(sentence) < _LEAST_LENGTH or ": " in sentence, max(1, templates_with[phrase]))
         if best_rank is None or rank < best_rank:
