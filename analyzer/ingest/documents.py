@@ -3,10 +3,11 @@
 The document is walked value by value, so that memory stays bounded and a damaged record loses only itself.
 """
 
+import mmap
 import re
+import sys
 from collections.abc import Generator, Iterator
 from contextlib import suppress
-from mmap import mmap
 
 import msgspec
 
@@ -25,6 +26,7 @@ _RECORD_KEY = re.compile(
 )
 _OF_A_CALL = re.compile("(?i)token|usage|model|time|message|span|choices|candidates|content|request|response")
 _DEEPEST_WRAPPER = 6
+_HELD_BYTES = 64 << 20
 _GAP = re.compile(rb"[\s,:]*")
 _OBJECTS = re.compile(rb"\[\s*[{\]]")
 _NEXT_VALUE = re.compile(r"trailing characters \(byte (\d+)\)")
@@ -35,7 +37,7 @@ _STRUCTURE = re.compile(_STRING + rb"|\n\{|[][{}]")
 _skip = msgspec.json.Decoder(msgspec.Raw).decode
 _fields = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 
-Data = bytes | mmap
+Data = bytes | mmap.mmap
 _Spans = Generator[tuple[int, int], None, int]  # where records start and end; returns where the walk stopped
 
 
@@ -57,12 +59,21 @@ def opens_a_document(line: bytes) -> bool:
         return b"{" in line[end or len(line) :] or bool(_holders(walk.fields(0, end)))
 
 
+def _release(data: Data, next_release: int, passed: int) -> int:
+    """Let go of a mapped file's pages now and then, or all that was walked would count as this process's memory."""
+    if passed < next_release or not isinstance(data, mmap.mmap) or sys.platform == "win32":
+        return next_release
+    data.madvise(mmap.MADV_DONTNEED)
+    return passed + _HELD_BYTES
+
+
 def records_in(data: Data, notes: set[str]) -> Iterator[tuple[int, bytes]]:
     """Each record with the line on which it starts. Raises for the first damage once the rest has been given."""
-    walk, line, counted, problem = _Walk(data, notes), 1, 0, ""
+    walk, line, counted, next_release, problem = _Walk(data, notes), 1, 0, 0, ""
     for start, end in walk.top():
         line += sum(data[at : min(start, at + (1 << 24))].count(b"\n") for at in range(counted, start, 1 << 24))
         counted = start
+        next_release = _release(data, next_release, start)
         if end == start:
             problem = problem or (
                 f"the JSON that starts on line {line} is cut off, malformed or nested too deeply; export it again"

@@ -17,7 +17,10 @@ _MOST_OTHER_CHANGES = 3
 def update_findings(store: Connection, config: Config, busy_templates: set[str]) -> None:
     """`busy_templates` are those with new calls. The others keep their status."""
     first_fixes = [cause.fixes[0].name for cause in FIXABLE]
+    # The query joins in a good order as written. Left to choose, DuckDB takes twice as long.
+    store.rows("set disabled_optimizers = 'join_order, build_side_probe_side'")
     found = store.rows(query("candidates"), first_fixes=first_fixes, least_events=LEAST_EVENTS)
+    store.rows("reset disabled_optimizers")
     chosen = select([Candidate(*row) for row in found])
     before = dict(store.rows("select finding_id, status from internal.findings"))
     examples = calls_where(store, "call_no", [one.candidate.example_call_no for one in chosen])

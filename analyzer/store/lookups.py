@@ -8,6 +8,7 @@ from typing import Any
 from analyzer.prompts.pages import Page, Texts, unpack
 from analyzer.store.connection import Connection
 
+_RANGE_ROWS = 64
 Row = dict[str, Any]
 
 
@@ -45,10 +46,12 @@ def pages_holding(stored: Connection, block_ids: Iterable[int]) -> list[Page]:
         ids=" ".join(map(str, block_ids)),  # as text, which binds far faster than a list
     )
     listed = ", ".join(str(page_id) for page_id, _ in wanted) or "null"
-    rows = ", ".join(
-        str(row) for (row,) in stored.rows(f"select rowid from internal.pages where page_id in ({listed})")
+    # By ranges of rows, because DuckDB reads every page's data to answer a list.
+    ranges = stored.rows(
+        f"select min(rowid), max(rowid) from internal.pages where page_id in ({listed}) group by rowid // {_RANGE_ROWS}"
     )
-    data = dict(stored.rows(f"select page_id, data from internal.pages where rowid in ({rows or 'null'})"))
+    in_range = "select page_id, data from internal.pages where rowid between {} and {}"
+    data = {page_id: packed for bounds in ranges for page_id, packed in stored.rows(in_range.format(*bounds))}
     return [Page(page_id, ids, data[page_id]) for page_id, ids in wanted]
 
 

@@ -34,7 +34,7 @@ heads as (
 
 -- The misses just after new tools or instructions appear are one event, and none if those then last:
 -- that is a deploy, or a tenant's first call.
-events as (
+events as materialized (
     select
         affected.*,
         is_in_head and coalesce(started_at <= heads.first_at + 900, true) as is_first_use,
@@ -57,7 +57,6 @@ causes as materialized (
         max(started_at) as last_at,
         coalesce(sum(lost_tokens), 0)::bigint as lost_tokens,
         bool_and(is_guessed) as is_guessed,
-        mode(change) as usual_change,
         arg_max(call_no, coalesce(started_at, call_no)) filter (not is_pending) as latest_call_no
     from events
     where not is_lasting
@@ -65,11 +64,20 @@ causes as materialized (
     having events >= $least_events and avg(is_pending::integer) <= 0.5
 ),
 
-examples as (
-    select template_id, cause, arg_max(call_no, coalesce(started_at, call_no)) as example_call_no
-    from (select * from events where change is not null)
-    join causes using (template_id, cause)
-    where change = coalesce(usual_change, change)
+kinds as (
+    select
+        template_id,
+        cause,
+        count(*) filter (not is_lasting) as requests,
+        arg_max(call_no, coalesce(started_at, call_no)) as latest_call_no
+    from events
+    where change is not null
+    group by template_id, cause, change
+),
+
+examples as materialized (
+    select template_id, cause, arg_max(latest_call_no, (requests, latest_call_no)) as example_call_no
+    from kinds
     group by all
 ),
 
@@ -82,11 +90,11 @@ traffic as (
         coalesce(epoch(started_at) >= first_at - 0.001, true) and not is_since as is_during,
         coalesce(epoch(started_at) between first_at - 1800 and last_at + 1800, true) as is_around,
         prompt_tokens, write_tokens, input_cost_usd, unread_write_tokens
-    from causes
-    join requests using (template_id)
+    from requests
+    join causes using (template_id)
 ),
 
-periods as (
+periods as materialized (
     select
         template_id,
         cause,
@@ -109,7 +117,7 @@ fixes as (
     group by all
 ),
 
-priced as (
+priced as materialized (
     select template_id, cause, map(list(fix), list(saving_usd)) as savings from fixes group by all
 )
 
