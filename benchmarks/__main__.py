@@ -170,7 +170,7 @@ TABLES = {table.__name__: table for table in (analysis, peers, formats, nightly,
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", type=Path, help="outside the repository, with 15 GB free")
+    parser.add_argument("folder", type=Path, help="outside the repository, with 20 GB free")
     parser.add_argument("--only", nargs="+", choices=list(TABLES), default=list(TABLES))
     parser.add_argument("--scale", type=float, default=1, help="of the logs, when they are first written")
     parser.add_argument("--runs", type=int, default=3)
