@@ -7,7 +7,7 @@ import polars as pl
 
 from analyzer.calls import REGIONAL
 from analyzer.frames import distinct_keys, looked_up
-from analyzer.providers.prices import Band, PriceList
+from analyzer.providers.prices import Band, PriceList, band_for
 from analyzer.providers.rules import Rulebook
 
 PRICE_COLUMNS = pl.Schema(dict.fromkeys(Band._fields[1:-1], pl.Float64()) | {"is_price_estimated": pl.Boolean()})
@@ -76,7 +76,7 @@ def _other_passes_usd(priced: pl.DataFrame, prices: PriceList) -> pl.Expr:
         usd = 0.0
         for model, prompt, read, write, long_write, output in json.loads(row["other_passes"]):
             bands = prices.bands(row["provider"], model, row["started_at"] or time.time(), row["tier"], False)
-            band = next((band for band in reversed(bands) if band.above_tokens < prompt), None)
+            band = band_for(bands, prompt)
             tokens = (prompt - read - write, read, write - long_write, long_write, output)
             for count, name in zip(tokens, PRICE_COLUMNS, strict=False):
                 usd += count * (getattr(band, name) - (row[name] or 0)) / 1e6 if band else 0

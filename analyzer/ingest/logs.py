@@ -18,6 +18,7 @@ from analyzer.ingest.limits import RECORD_BYTES, UNUSABLE_LINES_IN_A_ROW, too_lo
 from analyzer.ingest.sources import Source
 from analyzer.ingest.tables import Record, csv_records, find_header, parquet_records
 
+EMPTY = "it is empty"
 _BRACE = ord("{")
 _SNIFFED_RECORDS, _SNIFFED_BYTES = 2000, 64 << 20
 _PREAMBLE = re.compile(rb"((//|#|```).*\n)*\s*")  # comments and code fences
@@ -88,7 +89,7 @@ class Lines:
 def _identify(log: Log, member: Member, stream: Stream, config: Config) -> None:
     head = stream.peek(HEAD_BYTES)
     if not head or head.isspace():
-        log.problem = "it is empty"
+        log.problem = EMPTY
         return
     if head.startswith(b"PAR1"):
         records = parquet_records(seekable(stream))

@@ -17,6 +17,7 @@ from analyzer.jobs.budgets import check_budgets, note_feeds
 from analyzer.jobs.outcome import Outcome, Progress
 from analyzer.store.connection import Connection
 from analyzer.store.database import Location, Writer, writing
+from analyzer.store.lookups import next_run_id
 from analyzer.workers import cluster_workers, collector_paused, local_workers
 
 PARALLEL_BYTES = 64 << 20  # below this, starting workers takes longer than they save
@@ -72,7 +73,7 @@ def _has_changed(source: Source, bookmark: Bookmark | None) -> bool:
 def _record(
     store: Connection, started_at: float, paths: Sequence[str | Path], outcome: Outcome, settings_hash: str
 ) -> int:
-    run_id: int = store.value("select coalesce(max(run_id), 0) + 1 from internal.runs")
+    run_id = next_run_id(store)
     counts = (outcome.files_read, outcome.files_skipped, outcome.new_requests, outcome.duplicates, outcome.rejects)
     store.rows(
         f"insert into internal.runs values ($run, $at, $seconds, $paths, {', '.join(map(str, counts))}, $version)",

@@ -100,8 +100,8 @@ def settle_buckets(store: Connection) -> None:
         list(distinct scope), list(distinct api_key), list(distinct model) from internal.buckets group by all"""
     )
     store.rows(
-        "update internal.buckets set is_superseded = (source_file, started_at) in (select source_file, started_at "
-        "from lost)",
+        """update internal.buckets
+        set is_superseded = (source_file, started_at) in (select source_file, started_at from lost)""",
         lost=superseded([Period(*period) for period in periods]),
     )
 

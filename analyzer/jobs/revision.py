@@ -59,7 +59,7 @@ def revise(
     """`redo_from` has stored calls judged again from that time, although no new call is as early."""
     recent = intake.calls.filter((c("started_at") >= (state.pruned_before or 0)).fill_null(True))
     has_history = state.next_call_no > 1
-    blocks, texts = spool.index(), spool.shelf().texts()
+    blocks, shelf = spool.index(), spool.shelf()
     if has_history:
         with writer.reading() as stored:
             new, replaced = distinct_calls(recent, history.calls_sharing_an_id(stored, recent))
@@ -68,7 +68,7 @@ def revise(
         (new, replaced), known, tried = distinct_calls(recent, recent.clear().with_columns(call_no=0)), Known(), set()
     keeps_text = pl.lit(config.store_text) & (c("started_at") >= (state.text_pruned_before or 0)).fill_null(True)
     new = new.with_columns(call_no=pl.int_range(pl.len()) + state.next_call_no, has_text=keeps_text, is_new=True)
-    assigned = assign(new, intake.sketches, known, texts)
+    assigned = assign(new, intake.sketches, known, shelf.texts())
     merged_from = [known.usage.get(merged, (None,))[0] for merged in assigned.merged_into]
     judge_from = min(at for at in (redo_from, _earliest(new), _earliest(replaced), *merged_from) if at is not None)
     calls, lifetime = assigned.calls, HOUR
@@ -80,13 +80,13 @@ def revise(
             lifetime = _longest_lifetime(stored, judge_from, config)
             calls = _with_context(stored, assigned, replaced, spool, judge_from, judge_from - 2 * lifetime)
             blocks = stored.frame("select * from fresh anti join internal.blocks using (block_id)", fresh=blocks)
+        shelf = spool.shelf()  # now with the text of the stored calls
     has_lost_text = ~c("has_text") & c("blocks").is_not_null()  # judging it again would lose the place
     is_settled = ~c("is_new") & ((c("started_at") < judge_from).fill_null(False) | has_lost_text)
     is_final = (~c("is_new") & (c("started_at") < judge_from - lifetime)).fill_null(False)
     calls = in_replay_order(with_prices(calls, PriceList(config)), config).with_columns(
         is_settled=is_settled, is_final=is_final
     )
-    shelf = spool.shelf()
     verdicts, savings = judge(calls, tried, shelf, config, workers)
     calls = with_streaks(_with_verdicts(calls, verdicts))
     versions = version_starts(calls, shelf.texts())
@@ -119,8 +119,8 @@ def _known_templates(stored: Connection, new: pl.DataFrame) -> Known:
         fresh=wordings,
     )
     usage = stored.rows(
-        f"select template_id, min(started_at), max(started_at), approx_count_distinct(opening) {discovered} group by "
-        "all"
+        f"select template_id, min(started_at), max(started_at), approx_count_distinct(opening) "
+        f"{discovered} group by all"
     )
     return Known(templates, dict(by_wording), {row[0]: row[1:] for row in usage})
 

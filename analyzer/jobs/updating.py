@@ -9,6 +9,7 @@ from analyzer.config import Config
 from analyzer.errors import ConfigError, InputError
 from analyzer.ingest.formats import EXPECTED
 from analyzer.ingest.formats.table import FIELDS
+from analyzer.ingest.logs import EMPTY
 from analyzer.ingest.reading import Intake, read_sources
 from analyzer.ingest.sources import Bookmark, Source
 from analyzer.jobs import committing
@@ -45,13 +46,7 @@ class Update:
             self._intake = read_sources(self.sources, bookmarks, self.config, workers, self._spool, self._advance)
             self._state = preparing.result()
         self.outcome.usage_rows = len(self._intake.buckets)
-        is_anonymous = pl.col("request_id").str.starts_with("record_") & pl.col("started_at").is_null()
-        ids = self._intake.calls.select(pl.col("request_id").filter(is_anonymous)).to_series()
-        if repeats := len(ids) - ids.n_unique():
-            self.outcome.warnings.append(
-                f"{repeats:,} records repeat another exactly, and have no id and no time, so they count as duplicates. "
-                "If they are separate calls, log the response id or a timestamp."
-            )
+        _note_repeats(self._intake.calls, self.outcome)
         _note_problems(self._intake, self.sources, self.outcome)
         if not _is_usable(self._intake, self.outcome, self.writer):
             problems = self.outcome.errors + self.outcome.warnings
@@ -96,6 +91,16 @@ class Update:
         self.progress("Reading", min(self._done, self._total), self._total)
 
 
+def _note_repeats(calls: pl.DataFrame, outcome: Outcome) -> None:
+    is_anonymous = pl.col("request_id").str.starts_with("record_") & pl.col("started_at").is_null()
+    ids = calls.select(pl.col("request_id").filter(is_anonymous)).to_series()
+    if repeats := len(ids) - ids.n_unique():
+        outcome.warnings.append(
+            f"{repeats:,} records repeat another exactly, and have no id and no time, so they count as duplicates. "
+            "If they are separate calls, log the response id or a timestamp."
+        )
+
+
 def _note_problems(intake: Intake, read: list[Source], outcome: Outcome) -> None:
     outcome.rejects = sum(len(tally.rejects) for tally in intake.tallies.values())
     used = {
@@ -124,8 +129,4 @@ def _is_usable(intake: Intake, outcome: Outcome, writer: Writer) -> bool:
         formats = ", ".join(sorted({tally.format or "" for tally in tallies}))
         outcome.errors.append(f"The files were recognised ({formats}), but hold no model calls with usage. {EXPECTED}")
     # An empty folder, a rotated file or a line still being written is no error for a database that is being kept up.
-    return (
-        not writer.is_new
-        and not outcome.errors
-        and all(tally.format or tally.problem == "it is empty" for tally in tallies)
-    )
+    return not writer.is_new and not outcome.errors and all(tally.format or tally.problem == EMPTY for tally in tallies)

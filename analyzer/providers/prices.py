@@ -31,6 +31,10 @@ class Band(NamedTuple):
     is_price_estimated: bool
 
 
+def band_for(bands: list[Band], prompt_tokens: int) -> Band | None:
+    return next((band for band in reversed(bands) if band.above_tokens < prompt_tokens), None)
+
+
 class PriceList:
     def __init__(self, config: Config) -> None:
         self._config, self._rules = config, Rulebook(config)

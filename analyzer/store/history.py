@@ -6,13 +6,12 @@ import polars as pl
 
 from analyzer.frames import with_categories
 from analyzer.store.connection import Connection, query
+from analyzer.store.lookups import next_run_id
 
 RECENT_CALLS = 24  # per template: enough for its references, its streak and its version
 
 
 class State(NamedTuple):
-    settings_hash: str | None
-    newest_at: float | None
     next_call_no: int
     pruned_before: float | None
     text_pruned_before: float | None
@@ -20,8 +19,8 @@ class State(NamedTuple):
 
 
 def state(connection: Connection) -> State:
-    next_run = "(select coalesce(max(run_id), 0) + 1 from internal.runs)"
-    return State(*connection.rows(f"select {', '.join(State._fields[:-1])}, {next_run} from internal.state")[0])
+    (stored,) = connection.rows("select next_call_no, pruned_before, text_pruned_before from internal.state")
+    return State._make((*stored, next_run_id(connection)))
 
 
 def calls_sharing_an_id(connection: Connection, calls: pl.DataFrame) -> pl.DataFrame:

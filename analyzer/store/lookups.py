@@ -12,6 +12,10 @@ _RANGE_ROWS = 64
 Row = dict[str, Any]
 
 
+def next_run_id(stored: Connection) -> int:
+    return int(stored.value("select coalesce(max(run_id), 0) + 1 from internal.runs"))
+
+
 def template_named(stored: Connection, identifier: str) -> str | None:
     found: str | None = stored.value(
         """select template_id from internal.templates where $id in (template_id, name)

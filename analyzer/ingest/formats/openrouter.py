@@ -9,7 +9,7 @@ from analyzer.ingest.apis.usage import inclusive
 from analyzer.ingest.formats.base import Format
 from analyzer.ingest.rows import Row
 from analyzer.ingest.secrets import key_name
-from analyzer.providers.prices import Band, PriceList
+from analyzer.providers.prices import Band, PriceList, band_for
 
 _ROUNDING_USD = 2e-6
 
@@ -47,7 +47,7 @@ class OpenRouterActivity(Format):
     def _estimate_writes(self, call: Call, cache_usd: float, token_usd: float) -> None:
         """cache cost = writes x premium - reads x discount. The row's own cost gives the upstream's price level."""
         bands = self._bands("openrouter", call.model, (call.started_at or 0) // 3600 * 3600, None, False)
-        band = next((band for band in reversed(bands) if band.above_tokens < call.prompt_tokens), None)
+        band = band_for(bands, call.prompt_tokens)
         if not band or band.write_price <= band.input_price:
             return
         list_usd = (call.prompt_tokens * band.input_price + (call.output_tokens or 0) * band.output_price) / 1e6
