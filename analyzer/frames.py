@@ -10,7 +10,7 @@ NAME_COLUMNS = frozenset(
 
 
 def without_empty(frame: pl.DataFrame) -> pl.DataFrame:
-    return frame.select(column.name for column in frame if column.null_count() < len(frame))
+    return pl.DataFrame([column for column in frame if column.null_count() < len(frame)])
 
 
 def with_empty(frame: pl.DataFrame, columns: Mapping[str, pl.DataType]) -> pl.DataFrame:
@@ -34,16 +34,10 @@ def with_categories(frame: pl.DataFrame) -> pl.DataFrame:
     return frame.cast(dict.fromkeys(NAME_COLUMNS.intersection(frame.columns), pl.Categorical))
 
 
-def distinct_keys(keys: pl.DataFrame) -> pl.DataFrame:
-    return reordered(keys, _key_hashes(keys).arg_unique())
-
-
-def looked_up(keys: pl.DataFrame, distinct: pl.DataFrame, values: pl.DataFrame) -> pl.DataFrame:
-    """For each row of `keys`, the row of `values` that stands where that key does in `distinct`."""
-    hashes, positions = _key_hashes(distinct), pl.int_range(len(distinct), dtype=pl.UInt32, eager=True)
-    return values[_key_hashes(keys).replace_strict(hashes, positions, return_dtype=pl.UInt32)]
-
-
-def _key_hashes(keys: pl.DataFrame) -> pl.Series:
+def distinct_keys(keys: pl.DataFrame) -> tuple[pl.DataFrame, pl.Series]:
+    """The distinct rows, and each row's place among them, so that something can be worked out once for each."""
     filled = without_empty(keys)
-    return filled.hash_rows() if filled.width else pl.zeros(len(keys), pl.UInt64, eager=True)
+    hashes = filled.hash_rows() if filled.width else pl.zeros(len(keys), pl.UInt64, eager=True)
+    firsts = hashes.arg_unique()
+    places = pl.int_range(len(firsts), dtype=pl.UInt32, eager=True)
+    return reordered(keys, firsts), hashes.replace_strict(hashes[firsts], places, return_dtype=pl.UInt32)

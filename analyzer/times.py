@@ -42,7 +42,7 @@ def seconds(value: object) -> float | None:
 
 
 def elapsed_ms(start: float | None, end: float | None) -> float | None:
-    return round(1000 * (end - start), 3) if start and end and end >= start else None
+    return round(1e6 * (end - start)) / 1000 if start and end and end >= start else None
 
 
 def duration(text: str) -> float:

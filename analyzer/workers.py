@@ -82,7 +82,7 @@ def local_workers(is_worth_it: bool) -> Iterator[Workers]:
             worker.terminate()
         raise
     finally:
-        pool.shutdown()
+        pool.shutdown(wait=False)  # they end while the results are stored
 
 
 def _pool(count: int) -> Executor:

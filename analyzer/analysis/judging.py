@@ -1,9 +1,8 @@
 """Gives calls their verdicts and the savings of their fixes, spreading the replay over the workers."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from functools import partial
-from heapq import heapreplace
+from itertools import islice
 from operator import attrgetter
 
 import polars as pl
@@ -12,6 +11,7 @@ from analyzer.analysis.divergence.locating import Divergence
 from analyzer.analysis.pricing import PRICE_COLUMNS, with_rules
 from analyzer.analysis.replay.counts import follow_counts
 from analyzer.analysis.replay.diagnosis import replay
+from analyzer.analysis.replay.families import independent_parts
 from analyzer.analysis.replay.turn import TURN_COLUMNS, VERDICT_COLUMNS, Turn, turns_from
 from analyzer.analysis.savings import Tried, savings_of
 from analyzer.calls import MULTI_PASS, SERVER_STATE
@@ -24,7 +24,6 @@ from analyzer.workers import Workers
 c = pl.col
 HAS_BODY = c("blocks").is_not_null() & (c("flags") & SERVER_STATE == 0) & c("read_tokens").is_not_null()
 _BATCH_MS = 3_600_000
-_TASK_CALLS = 30_000
 _TASK_COLUMNS = {
     *TURN_COLUMNS,
     *PRICE_COLUMNS,
@@ -63,48 +62,23 @@ def judge(
     calls = calls.with_row_index("row")
     has_body = calls.select(HAS_BODY).to_series()
     with_bodies = calls.select("row", *_TASK_COLUMNS).filter(has_body)
-    tasks = (partial(_judge_bodies, part, tried, shelf, config) for part in _parts(with_bodies, workers.count))
-    results = list(workers.results(tasks))
+    parts = independent_parts(with_bodies, workers.count)
+    results = list(workers.results(partial(_judge_bodies, part, tried, shelf, config) for part in parts))
     if len(counted := calls.filter(~has_body)) or not results:
         verdicts = follow_counts(counted)
         savings = savings_of(counted.with_columns(verdicts), tried, None)
         results.append((verdicts.with_columns(counted["row"]), savings))
     verdicts = stacked((verdicts for verdicts, _ in results), {**VERDICT_COLUMNS, "row": pl.UInt32()})
-    if len(results) > 1:
+    if parts:
         verdicts = reordered(verdicts, verdicts["row"].arg_sort())
     return verdicts.drop("row"), pl.concat(savings for _, savings in results)
 
 
-def _parts(calls: pl.DataFrame, worker_count: int) -> list[pl.DataFrame]:
-    """Independent parts of similar size. Templates with the same first block may share entries, so stay together."""
-    family: dict[object, object] = {}
-
-    def root(member: object) -> object:
-        while (parent := family.setdefault(member, member)) != member:
-            family[member] = family[parent]
-            member = parent
-        return member
-
-    starts = calls.group_by("template_id", c("blocks").bin.slice(0, 8)).agg(work=(c("blocks").bin.size() + 200).sum())
-    for template, first_block, _ in starts.iter_rows():
-        family[root(first_block)] = root(template)
-    work: dict[object, int] = defaultdict(int)
-    for template, _, size in starts.iter_rows():
-        work[root(template)] += size
-    loads = [(0, number) for number in range(worker_count * (len(calls) // (_TASK_CALLS * worker_count) + 1))]
-    part_of = {}
-    for member in sorted(work, key=work.__getitem__, reverse=True):
-        part_of[member] = heapreplace(loads, (loads[0][0] + work[member], loads[0][1]))[1]
-    numbers = {template: part_of[root(template)] for template in starts["template_id"]}
-    part = c("template_id").replace_strict(numbers, return_dtype=pl.Int64)
-    return calls.with_columns(part=part).partition_by("part", include_key=False) if numbers else []
-
-
 def _judge_bodies(calls: pl.DataFrame, tried: Tried, shelf: Shelf, config: Config) -> tuple[pl.DataFrame, pl.DataFrame]:
-    turns, texts, start = turns_from(calls, Rulebook(config)), shelf.texts(), 0
+    waiting, texts = turns_from(calls, Rulebook(config)), shelf.texts()
+    turns: list[Turn] = []
     for count in calls["clock"].rle().struct.field("len"):
-        replay(turns[start : start + count], texts)
-        start += count
+        turns += replay(islice(waiting, count), texts)
     verdicts = _verdicts(turns)
     return verdicts.with_columns(calls["row"]), savings_of(calls.hstack(verdicts), tried, turns)
 
@@ -118,10 +92,6 @@ def _verdicts(turns: list[Turn]) -> pl.DataFrame:
     columns["idle_seconds"] = [turn.idle_seconds if turn.is_timed else None for turn in turns]
     columns["is_inferred"] = [False] * len(turns)
     columns["unread_tokens"] = list(map(_unread_tokens, turns))
-    columns["expires_at"] = [
-        turn.at + turn.lifetime(max(turn.marks.values(), default=0)) if turn.write and turn.is_timed else None
-        for turn in turns
-    ]
     return pl.DataFrame(
         [
             pl.Series(name, columns.get(name) or list(map(attrgetter(name), turns)), kind)

@@ -6,7 +6,7 @@ import time
 import polars as pl
 
 from analyzer.calls import REGIONAL
-from analyzer.frames import distinct_keys, looked_up
+from analyzer.frames import distinct_keys
 from analyzer.providers.prices import Band, PriceList, band_for
 from analyzer.providers.rules import Rulebook
 
@@ -17,11 +17,11 @@ _NO_PRICE = (None,) * len(PRICE_COLUMNS)
 
 def with_prices(rows: pl.DataFrame, prices: PriceList, prompt_size: str = "prompt_tokens") -> pl.DataFrame:
     """Prices are null for an unknown model. A row without a time is priced as of now."""
-    models = distinct_keys(rows.select("provider", "model")).iter_rows()
+    models = rows.select("provider", "model").unique().iter_rows()
     step = _HALF_HOUR if any(prices.changes_within_a_day(*model) for model in models) else _DAY
     period = pl.col("started_at").fill_null(time.time()).cast(pl.Int64) // step * step
     keys = rows.select("provider", "model", period, "tier", regional=pl.col("flags") & REGIONAL != 0)
-    distinct = distinct_keys(keys)
+    distinct, places = distinct_keys(keys)
     table: list[tuple[object, ...]] = [_NO_PRICE]
     firsts, thresholds = [], []
     for key in distinct.iter_rows():
@@ -33,7 +33,7 @@ def with_prices(rows: pl.DataFrame, prices: PriceList, prompt_size: str = "promp
         pl.Series(f"above {number}", [above[number] if number < len(above) else None for above in thresholds], pl.Int64)
         for number in range(max(map(len, thresholds), default=0))
     ]
-    found = looked_up(keys, distinct, pl.DataFrame([pl.Series("first", firsts, pl.UInt32), *steps]))
+    found = pl.DataFrame([pl.Series("first", firsts, pl.UInt32), *steps])[places]
     band = found.select(pl.sum_horizontal("first", *(pl.col(above.name) < rows[prompt_size] for above in steps)))
     priced = rows.drop(*PRICE_COLUMNS, strict=False).hstack(
         pl.DataFrame(table, PRICE_COLUMNS, orient="row")[band.to_series()]
@@ -43,8 +43,8 @@ def with_prices(rows: pl.DataFrame, prices: PriceList, prompt_size: str = "promp
 
 def with_rules(calls: pl.DataFrame, rulebook: Rulebook) -> pl.DataFrame:
     """Adds the rules that are applied to whole columns."""
-    keys = calls.select("provider", "model", "retention")
-    distinct, found = distinct_keys(keys), []
+    distinct, places = distinct_keys(calls.select("provider", "model", "retention"))
+    found = []
     for provider, model, retention in distinct.iter_rows():
         rules = rulebook[provider, model]
         lifetime = rules.retention_seconds.get(retention, rules.lifetime_seconds)
@@ -55,7 +55,7 @@ def with_rules(calls: pl.DataFrame, rulebook: Rulebook) -> pl.DataFrame:
         "short": pl.Float64(),
         "long": pl.Float64(),
     }
-    return calls.with_columns(looked_up(keys, distinct, pl.DataFrame(found, schema, orient="row")))
+    return calls.with_columns(pl.DataFrame(found, schema, orient="row")[places])
 
 
 def input_usd(prompt: pl.Expr, read: pl.Expr, write: pl.Expr, long_write: pl.Expr) -> pl.Expr:

@@ -8,7 +8,7 @@ from xxhash import xxh3_128_hexdigest
 
 from analyzer.calls import BUCKET_COLUMNS, REGIONAL, Bucket, Call, calls_frame, to_frame
 from analyzer.config import Config
-from analyzer.frames import stacked
+from analyzer.frames import stacked, with_categories
 from analyzer.ingest.apis.requests import PromptReader, Request
 from analyzer.prompts.pages import Page, pack
 from analyzer.prompts.sketch import Sketch
@@ -104,7 +104,7 @@ class Batch:
     def finish(self) -> Parsed:
         prompts = self._prompts
         self._frame_calls(least=1)
-        calls, buckets = stacked(self._frames, {}).rechunk(), to_frame(self._buckets, BUCKET_COLUMNS)
+        calls, buckets = with_categories(stacked(self._frames, {}).rechunk()), to_frame(self._buckets, BUCKET_COLUMNS)
         pages = list(pack(prompts.splitter.payloads))
         return Parsed(self._tallies, calls, buckets, self.links, pages, prompts.sketches)
 

@@ -1,5 +1,7 @@
 """Records what became of each log that a run read, and where the next run should go on."""
 
+import json
+
 import polars as pl
 
 from analyzer.ingest.reading import Intake
@@ -10,22 +12,18 @@ from analyzer.store.connection import Connection
 def store_logs(store: Connection, intake: Intake, sources: list[Source], run_id: int) -> None:
     tallies = list(intake.tallies.values())
     logs = pl.DataFrame(
-        [
-            (
-                t.name,
-                t.source,
-                t.format,
-                t.calls + t.buckets,
-                t.failed_calls,
-                t.replayed_responses,
-                intake.resumed_after[t.name],
-            )
-            for t in tallies
-        ],
-        dict.fromkeys(("source_file", "stored_in", "format"), pl.String)
-        | dict.fromkeys(("records", "failed_calls", "replayed_responses", "resumed_after"), pl.Int64),
-        orient="row",
-    ).with_columns(notes=pl.Series([sorted(t.notes) for t in tallies], dtype=pl.List(pl.String)))
+        {
+            "source_file": [tally.name for tally in tallies],
+            "stored_in": [tally.source for tally in tallies],
+            "format": [tally.format for tally in tallies],
+            "records": [tally.calls + tally.buckets for tally in tallies],
+            "failed_calls": [tally.failed_calls for tally in tallies],
+            "replayed_responses": [tally.replayed_responses for tally in tallies],
+            "resumed_after": [intake.resumed_after[tally.name] for tally in tallies],
+            "notes": [json.dumps(sorted(tally.notes)) for tally in tallies],  # far quicker to build than lists
+        },
+        schema_overrides=dict.fromkeys(("source_file", "format", "notes"), pl.String),
+    ).with_columns(pl.col("notes").str.json_decode(pl.List(pl.String)))
     store.rows(
         """delete from internal.rejects using fresh
         where rejects.source_file = fresh.source_file and source_line > resumed_after""",

@@ -81,7 +81,7 @@ def what_if(
 
 
 def _restored_turns(calls: pl.DataFrame, config: Config) -> list[Turn]:
-    turns = turns_from(calls, Rulebook(config))
+    turns = list(turns_from(calls, Rulebook(config)))
     for name in _RESTORED:
         for turn, value in zip(turns, calls[name], strict=True):
             setattr(turn, name, value)

@@ -15,6 +15,7 @@ from analyzer.errors import StoreError
 if TYPE_CHECKING:
     import polars as pl
 
+ROW_GROUP_ROWS = 32_768  # small enough for a night's calls to be stored and queried on all cores
 _SETTINGS: dict[str, Any] = {
     "autoinstall_known_extensions": False,
     "autoload_known_extensions": False,
@@ -33,7 +34,11 @@ class _Stream:
         self._frame = frame
 
     def __arrow_c_stream__(self, requested_schema: object = None) -> object:
-        return self._frame.__arrow_c_stream__()
+        # In batches, which DuckDB shares among its threads. A frame would hand itself over as one.
+        batches = self._frame.head(ROW_GROUP_ROWS).to_struct()
+        for batch in self._frame.slice(ROW_GROUP_ROWS).iter_slices(ROW_GROUP_ROWS):
+            batches.append(batch.to_struct())
+        return batches.__arrow_c_stream__()
 
 
 class Connection:

@@ -14,14 +14,14 @@ from pathlib import Path
 from analyzer import DEFAULT_DB
 from analyzer.errors import StoreError
 from analyzer.store import schema
-from analyzer.store.connection import Connection, Locked, literal
+from analyzer.store.connection import ROW_GROUP_ROWS, Connection, Locked, literal
 from analyzer.store.selection import EVERYTHING, Selection, narrow
 
 READER_WAIT_SECONDS = 30.0  # for a commit to end
 WRITER_WAIT_SECONDS = 2.0  # for brief readers to leave, before going round them
 
 # DuckDB 1.4 and later can read a file of this version.
-_WRITE = "type duckdb, storage_version 'v1.4.0'"
+_WRITE = f"type duckdb, storage_version 'v1.4.0', row_group_size {ROW_GROUP_ROWS}"
 _DRAFT = f"{_WRITE}, recovery_mode 'no_wal_writes'"  # a draft that is cut off is thrown away
 _READ = "type duckdb, read_only"
 _OWNER_ONLY = 0o600

@@ -116,7 +116,7 @@ def _in_block(now: Body, was: Body, block: int, texts: Texts) -> Divergence:
 
 def _in_text(path: str, was: bytes, now: bytes) -> Divergence:
     found = first_change(was, now)
-    if _LOGGER_CUT in now and now.index(_LOGGER_CUT) <= found.same_bytes:
+    if now.find(_LOGGER_CUT, 0, found.same_bytes + len(_LOGGER_CUT)) >= 0:
         # The logger dropped the middle, so an offset past the cut would be its own, not the prompt's.
         is_in_note = "skipped" in found.now[: found.caret]
         return Divergence(path, "text" if is_in_note else found.kind, found.was, found.now, None, found.caret)

@@ -10,6 +10,7 @@ CONTEXT_CHARACTERS = 44
 _WINDOW_BYTES = 4 * CONTEXT_CHARACTERS
 _SMALL_CHANGE_BYTES = 200
 _LONGEST_VALUE = 36
+_LAST_STEP_BYTES = 128  # compared at once, as two numbers
 
 _MONTH = (
     r"\b(?:Jan(?:uary)?|Feb(?:ruary)?|Mar(?:ch)?|Apr(?:il)?|May|June?|July?|Aug(?:ust)?"
@@ -28,7 +29,7 @@ _VALUES = {
 }
 _LOOKS_GENERATED = re.compile(r"@|\d[A-Za-z].*\d|[A-Za-z_-]\d{3}|\d[a-f]{2}|[a-z][A-Z].*[a-z][A-Z].*[A-Z]{2}|^\d{8}")
 _NAMES_AN_ID = re.compile(r"(?i)(\b|_)(id|uuid|nonce|session|trace)\W{0,4}$")
-_ZEROS = str.maketrans("345689", "007777")  # leaves only the digits that the patterns tell apart
+_ZEROS = bytes.maketrans(b"345689", b"007777")  # leaves only the digits that the patterns tell apart
 
 
 class TextChange(NamedTuple):
@@ -42,20 +43,27 @@ class TextChange(NamedTuple):
 
 def common_prefix(a: bytes, b: bytes, unit: int = 1) -> int:
     """The length of the common prefix, in units. A binary search, because comparing runs at memory speed."""
-    low, high = 0, min(len(a), len(b)) // unit
-    while low < high:
-        middle = (low + high + 1) // 2
-        if a.startswith(b[unit * low : unit * middle], unit * low):
+    low, high = 0, len(a) if len(a) < len(b) else len(b)
+    while high - low > _LAST_STEP_BYTES:
+        middle = (low + high) // 2
+        if a.startswith(b[low:middle], low):
             low = middle
         else:
-            high = middle - 1
-    return low
+            high = middle
+    differing_bits = (int.from_bytes(a[low:high]) ^ int.from_bytes(b[low:high])).bit_length()
+    return (high - (differing_bits + 7) // 8) // unit
+
+
+def common_suffix(a: bytes, b: bytes) -> int:
+    if a[-_LAST_STEP_BYTES:] != b[-_LAST_STEP_BYTES:]:
+        a, b = a[-_LAST_STEP_BYTES:], b[-_LAST_STEP_BYTES:]
+    return common_prefix(a[::-1], b[::-1])
 
 
 def shared_bytes(was: bytes, now: bytes) -> int:
     """How much of `now` is also in `was`, wherever it stands."""
     start = common_prefix(was, now)
-    end = common_prefix(was[start:][::-1], now[start:][::-1])
+    end = common_suffix(was[start:], now[start:])
     old, new = was[start : len(was) - end], now[start : len(now) - end]
     if min(len(old), len(new)) <= _SMALL_CHANGE_BYTES:
         return start + end
@@ -67,9 +75,7 @@ def first_change(was: bytes, now: bytes) -> TextChange:
     while same and same < len(now) and now[same] & 0xC0 == 0x80:  # inside a character
         same -= 1
     before = now[max(0, same - _WINDOW_BYTES) : same].decode(errors="ignore")[-CONTEXT_CHARACTERS:]
-    old, new = (
-        before + text[same : same + _WINDOW_BYTES].decode(errors="ignore")[:CONTEXT_CHARACTERS] for text in (was, now)
-    )
+    old, new = before + _after(was, same), before + _after(now, same)
     kind = change_kind(old, new, len(before))
     if kind == "text" and len(was) == len(now) and '":' in old and sorted(was[same:]) == sorted(now[same:]):
         kind = "key_order"  # JSON written into the text
@@ -77,18 +83,20 @@ def first_change(was: bytes, now: bytes) -> TextChange:
     return TextChange(same if prefix.isascii() else len(prefix.decode()), same, kind, old, new, len(before))
 
 
+def _after(text: bytes, start: int) -> str:
+    return text[start : start + _WINDOW_BYTES].decode(errors="ignore")[:CONTEXT_CHARACTERS]
+
+
 def change_kind(was: str, now: str, at: int) -> str:
     """Judged on the whole value around the first difference, in both texts."""
-    return _kind(was.translate(_ZEROS), now.translate(_ZEROS), at)
+    return _kind(was.encode().translate(_ZEROS).decode(), now.encode().translate(_ZEROS).decode(), at)
 
 
 @lru_cache(8192)
 def _kind(was: str, now: str, at: int) -> str:
     for kind, pattern in _VALUES.items():
-        old, new = (
-            next((m for m in pattern.finditer(text, max(0, at - _LONGEST_VALUE)) if m.start() <= at <= m.end()), None)
-            for text in (was, now)
-        )
+        old = _value_at(pattern, was, at)
+        new = old and _value_at(pattern, now, at)
         if not (old and new) or at == old.end() == new.end():
             continue
         if kind == "timestamp":
@@ -107,3 +115,10 @@ def _kind(was: str, now: str, at: int) -> str:
         if is_space and old_rest[:reach] == new_rest[:reach] and (reach or old_rest == new_rest)
         else "text"
     )
+
+
+def _value_at(pattern: re.Pattern[str], text: str, at: int) -> re.Match[str] | None:
+    for value in pattern.finditer(text, max(0, at - _LONGEST_VALUE)):
+        if value.end() >= at:
+            return value if value.start() <= at else None
+    return None

@@ -1,5 +1,5 @@
 from analyzer.analysis.changes import MARK_SHARED, MARK_TURNS
-from analyzer.analysis.findings.cause import Advice, Cause, Evidence
+from analyzer.analysis.findings.cause import IS_NEXT_TURN, Advice, Cause, Evidence
 from analyzer.analysis.findings.no_breakpoint import last_shared_block
 
 
@@ -27,5 +27,6 @@ CAUSE = Cause(
     remedy="Mark the last block that stays the same.",
     advise=advise,
     fixes=(MARK_SHARED, MARK_TURNS),
+    worth_pricing={MARK_TURNS: IS_NEXT_TURN},
     rests_on_absence=True,
 )

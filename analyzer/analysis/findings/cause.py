@@ -11,6 +11,7 @@ from analyzer.analysis.divergence.locating import Divergence
 from analyzer.providers.rules import Rules
 
 Row = dict[str, Any]
+IS_NEXT_TURN = pl.col("unshared_tail_blocks").is_not_null()
 
 
 @dataclass

@@ -1,5 +1,5 @@
 from analyzer.analysis.changes import MARK_SHARED, MARK_TURNS
-from analyzer.analysis.findings.cause import Advice, Cause, Evidence
+from analyzer.analysis.findings.cause import IS_NEXT_TURN, Advice, Cause, Evidence
 from analyzer.prompts.layout import block_path
 
 
@@ -38,4 +38,5 @@ CAUSE = Cause(
     remedy="Mark the last block of the fixed prefix, and in a conversation also the newest message.",
     advise=advise,
     fixes=(MARK_SHARED, MARK_TURNS),
+    worth_pricing={MARK_TURNS: IS_NEXT_TURN},
 )

@@ -1,7 +1,7 @@
 import polars as pl
 
 from analyzer.analysis.changes import UNMARK_LAST
-from analyzer.analysis.findings.cause import Advice, Cause, Evidence
+from analyzer.analysis.findings.cause import IS_NEXT_TURN, Advice, Cause, Evidence
 from analyzer.prompts.layout import block_path, markers
 
 _LEAST_UNREAD_TOKENS = 256
@@ -48,5 +48,5 @@ CAUSE = Cause(
     rests_on_absence=True,
     shows_in=pl.col("cause").is_in(["hit", "cold_start", "ttl_expired", "unknown"])
     & (pl.col("unread_tokens") >= _LEAST_UNREAD_TOKENS)
-    & pl.col("unshared_tail_blocks").is_null(),
+    & ~IS_NEXT_TURN,
 )

@@ -54,8 +54,11 @@ class Cache:
 
     def renew(self, entry: Entry, turn: Turn) -> None:
         is_capped = not turn.rules.reads_renew_long_lifetime
-        entry.expires_at = max(entry.expires_at, turn.at + (turn.short_lifetime if is_capped else entry.lifetime))
-        entry.ready_at, entry.holder = min(entry.ready_at, turn.at), turn
+        if (expires_at := turn.at + (turn.short_lifetime if is_capped else entry.lifetime)) > entry.expires_at:
+            entry.expires_at = expires_at
+        if turn.at < entry.ready_at:
+            entry.ready_at = turn.at
+        entry.holder = turn
 
     def put(self, turn: Turn, end: int, lifetime: float, tokens: int, is_exact: bool, is_written: bool) -> None:
         """Record a prefix that the request wrote, or that lies within what it read."""

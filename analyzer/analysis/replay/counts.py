@@ -28,7 +28,7 @@ def follow_counts(calls: pl.DataFrame) -> pl.DataFrame:
         cached=c("read_tokens") + c("write_tokens").fill_null(0),
         lifetime=pl.when(c("long_write_tokens") > 0).then(pl.coalesce("long", "short")).otherwise("short"),
     )
-    rows = rows.with_columns(before=_neighbour(rows, c("cache"), 1))
+    rows = rows.with_columns(before=_neighbour(rows, c("cache"), 1, len(rows)))
     rows = rows.with_columns(turn_before=_neighbour(rows.filter(c("lane").is_not_null()), c("lane"), 1, len(rows)))
     # A call that only read renews the entry for as long as it was written for.
     group = pl.coalesce("lane", "cache")
@@ -44,12 +44,15 @@ def follow_counts(calls: pl.DataFrame) -> pl.DataFrame:
     )
 
 
-def _neighbour(rows: pl.DataFrame, key: pl.Expr, step: int, count: int | None = None) -> pl.Series:
+def _neighbour(rows: pl.DataFrame, key: pl.Expr, step: int, count: int) -> pl.Series:
     """For each of `count` rows, the row `step` places earlier among those given that has the same key."""
-    found = rows.select("row", found=c("row").shift(step).over(key))
-    if count is None:
-        return found["found"]
-    return pl.Series(dtype=pl.UInt32).extend_constant(None, count).scatter(found["row"], found["found"])
+    keyed = rows.select("row", key=key).sort("key", maintain_order=True)  # much quicker than a window for many keys
+    found = keyed.select(pl.when(c("key") == c("key").shift(step)).then(c("row").shift(step)))
+    return _placed(found["row"], keyed["row"], count)
+
+
+def _placed(values: pl.Series, rows: pl.Series, count: int) -> pl.Series:
+    return values.clear(count).scatter(rows, values)
 
 
 def _of(column: str, row: str) -> pl.Expr:
@@ -71,13 +74,12 @@ def _with_size_matches(rows: pl.DataFrame) -> pl.DataFrame:
     events = events.with_columns(
         earlier=pl.when(is_same).then(c("row").shift()), next_read=pl.when(read_size == c("size")).then(read_row)
     )
-    empty = pl.Series(dtype=pl.UInt32).extend_constant(None, count)
     of_reads, of_writes = events.filter("is_read"), events.filter(~c("is_read"))
     writers = rows.filter(c("write") > 0)
     return rows.with_columns(
-        source=empty.clone().scatter(of_reads["row"], of_reads["earlier"]),
-        twin=empty.clone().scatter(of_writes["row"], of_writes["earlier"]),
-        reader=empty.clone().scatter(of_writes["row"], of_writes["next_read"]),
+        source=_placed(of_reads["earlier"], of_reads["row"], count),
+        twin=_placed(of_writes["earlier"], of_writes["row"], count),
+        reader=_placed(of_writes["next_read"], of_writes["row"], count),
         rewriter=_neighbour(writers, _size_key("cached") + c("read").hash(1), -1, count),
     )
 
@@ -101,7 +103,7 @@ def _unread(rows: pl.DataFrame) -> pl.Series:
         is_within = (c("read") <= _of("cached", name)) | (_of("flags", name) & ESTIMATED_WRITES != 0)
         credits.append(linked.select(row=pl.when(covers & is_within).then(name), up_to="read"))
     best = pl.concat(credits).drop_nulls().group_by("row").max()
-    up_to = pl.Series(dtype=pl.Int64).extend_constant(0, len(rows)).scatter(best["row"], best["up_to"])
+    up_to = _placed(best["up_to"], best["row"], len(rows))
     unread = pl.when(is_read_whole).then(0).otherwise((c("cached") - pl.max_horizontal("read", up_to)).clip(0))
     is_known = c("write_tokens").is_not_null() & c("read").is_not_null()
     is_known &= (c("flags") & MULTI_PASS == 0) | (c("write") == 0)

@@ -4,6 +4,7 @@ The logged counts always win. The model of the cache only explains them.
 """
 
 from collections import defaultdict
+from collections.abc import Iterable, Iterator
 
 from analyzer.analysis.replay.cache import Cache, Match
 from analyzer.analysis.replay.changed_text import blame_changes, blame_no_caching, note_rare_variant
@@ -11,12 +12,14 @@ from analyzer.analysis.replay.missed_entries import blame_entry
 from analyzer.analysis.replay.references import References
 from analyzer.analysis.replay.turn import LEAST_LOSS_TOKENS, Turn
 from analyzer.calls import MULTI_PASS, PREWARM
+from analyzer.prompts import layout as at
 from analyzer.prompts.pages import Texts
 
 ESTIMATE_ERROR = 0.4  # how far a token position that no count pins can be off
 
 
-def replay(turns: list[Turn], texts: Texts) -> None:
+def replay(turns: Iterable[Turn], texts: Texts) -> Iterator[Turn]:
+    """Later turns still credit the writes of those already given."""
     cache = Cache()
     references: dict[str, References] = defaultdict(References)
     for turn in turns:
@@ -42,6 +45,7 @@ def replay(turns: list[Turn], texts: Texts) -> None:
             turn.idle_seconds = turn.at - latest.at
         _store(turn, cache, read)
         earlier.add(turn)
+        yield turn
 
 
 def _look_up(turn: Turn, cache: Cache) -> tuple[Match | None, Match | None, Match | None]:
@@ -87,18 +91,20 @@ def _place_read(turn: Turn, read: Match | None) -> None:
 
 def _store(turn: Turn, cache: Cache, read: Match | None) -> None:
     if read:
-        if writer := read.entry.writer:
-            writer.read_up_to = max(writer.read_up_to, turn.read)
+        if (writer := read.entry.writer) and writer.read_up_to < turn.read:
+            writer.read_up_to = turn.read
         if read.end == turn.hit_blocks and turn.has_exact_counts:
             read.entry.tokens, read.entry.is_exact = turn.read, True
         cache.renew(read.entry, turn)
     is_automatic, has_exact_counts = turn.rules.style == "automatic", turn.has_exact_counts
     if has_exact_counts and not turn.cached:
         return
+    if turn.write and turn.is_timed:
+        turn.expires_at = turn.at + turn.lifetime(at.LONG_LIVED if at.LONG_LIVED in turn.marks.values() else 0)
+    least = turn.rules.minimum_tokens * (1 if is_automatic else 1 - ESTIMATE_ERROR)
     for end, code in turn.marks.items():
         tokens = 0 if turn.flags & MULTI_PASS else turn.tokens_at(end)
         is_exact = has_exact_counts and end in (turn.last_mark, turn.hit_blocks)
-        least = turn.rules.minimum_tokens * (1 if is_automatic else 1 - ESTIMATE_ERROR)
         if is_exact or tokens >= least or turn.flags & MULTI_PASS:
             is_written = tokens > turn.read + LEAST_LOSS_TOKENS if is_automatic else end > turn.hit_blocks
             cache.put(turn, end, turn.lifetime(code), tokens, is_exact, is_written)

@@ -1,6 +1,6 @@
 """One request with a body, as the replay sees it, and the verdict that it gets."""
 
-from functools import lru_cache
+from collections.abc import Iterator
 from itertools import accumulate
 
 import msgspec
@@ -8,6 +8,7 @@ import polars as pl
 
 from analyzer.analysis.divergence.locating import Divergence
 from analyzer.calls import EXPLICIT_ONLY, MULTI_PASS
+from analyzer.frames import distinct_keys
 from analyzer.prompts import layout as at
 from analyzer.providers.rules import Rulebook, Rules
 
@@ -43,63 +44,45 @@ VERDICT_COLUMNS = pl.Schema(
     }
 )
 
-# In the order of the fields of `Turn`.
-TURN_COLUMNS = (
-    "request_id",
-    "template_id",
-    "provider",
-    "model",
-    "scope",
-    "is_timed",
-    "at",
-    "ready_at",
-    "short",
-    "prompt_tokens",
-    "read_tokens",
-    "write_tokens",
-    "flags",
-    "diagnostic",
-    "dialect",
-    "blocks",
-    "layout",
-    "tool_blocks",
-    "head_blocks",
-    "settings",
-    "retention",
-    "wording",
+# In the order of the fields of `Turn`: what many calls have in common, then what is a call's own.
+_COMMON_COLUMNS = ("provider", "model", "scope", "settings", "retention", "short", "dialect", "template_id")
+_OWN_COLUMNS = (
+    *("request_id", "is_timed", "at", "ready_at", "prompt_tokens", "read_tokens", "write_tokens", "flags"),
+    *("diagnostic", "blocks", "layout", "tool_blocks", "head_blocks", "wording"),
 )
+TURN_COLUMNS = (*_COMMON_COLUMNS, *_OWN_COLUMNS)
 
 
 class Turn(msgspec.Struct, eq=False, gc=False):
-    request_id: str
-    template_id: str
+    rules: Rules
+    contexts: tuple[int, int, int]  # of the tools, the instructions and the messages
     provider: str | None
     model: str | None
     scope: str | None
+    settings: str
+    retention: str | None
+    short_lifetime: float
+    dialect: str
+    template_id: str
+    request_id: str
     is_timed: bool
     at: float
     ready_at: float
-    short_lifetime: float
     prompt: int
     read: int
     write: int | None
     flags: int
     diagnostic: str | None
-    dialect: str
     blocks: bytes
     layout: bytes
     tool_blocks: int
     head_blocks: int
-    settings: str
-    retention: str | None
     wording: int
-    rules: Rules
     # Worked out from the above. An "end" is the number of blocks in a prefix.
     ids: list[int] = []
     bytes_to: list[int] = []  # by end
     marks: dict[int, int] = {}  # lifetime code by end, in order
     last_mark: int = 0
-    contexts: tuple[int, int, int] = (0, 0, 0)
     has_exact_counts: bool = False  # whether read + write is the length of the prefix at the last marker
     pins: list[tuple[int, int]] = []  # bytes and tokens, where the logged counts fix both
     cacheable: int = 0  # the tokens up to the last marker
@@ -120,6 +103,7 @@ class Turn(msgspec.Struct, eq=False, gc=False):
     detail: str | None = None
     divergence: Divergence | None = None
     token_index: int | None = None
+    expires_at: float | None = None
     only_appended: bool = False
     read_up_to: int = 0  # the furthest that later requests read into what this one wrote
 
@@ -128,13 +112,11 @@ class Turn(msgspec.Struct, eq=False, gc=False):
         self.bytes_to = [0, *accumulate(at.block_sizes(self.layout))]
         self.marks = self._marks()
         self.last_mark = next(reversed(self.marks), 0)
-        rules = self.rules
-        tiers = (rules.prompt_settings, rules.system_settings, rules.message_settings)
-        self.contexts = _contexts(self.provider, self.model, self.scope, self.settings, tiers)
-        self.has_exact_counts = self.write is not None and rules.style != "automatic" and not self.flags & MULTI_PASS
+        is_one_pass = not self.flags & MULTI_PASS
+        self.has_exact_counts = self.write is not None and self.rules.style != "automatic" and is_one_pass
         self.cached = self.read + (self.write or 0) if self.has_exact_counts else 0
         self.place_read(0)
-        if not self.has_exact_counts and not self.flags & MULTI_PASS:
+        if not self.has_exact_counts and is_one_pass:
             self.cached = self.cacheable
 
     def place_read(self, blocks: int) -> None:
@@ -187,17 +169,18 @@ class Turn(msgspec.Struct, eq=False, gc=False):
         return marks
 
 
-def turns_from(calls: pl.DataFrame, rulebook: Rulebook) -> list[Turn]:
-    columns = [calls[name].to_list() for name in TURN_COLUMNS]
-    rules = map(rulebook.__getitem__, zip(calls["provider"].to_list(), calls["model"].to_list(), strict=True))
-    return list(map(Turn, *columns, rules))
+def turns_from(calls: pl.DataFrame, rulebook: Rulebook) -> Iterator[Turn]:
+    distinct, places = distinct_keys(calls.select(_COMMON_COLUMNS))
+    common = [(rules := rulebook[row[:2]], _contexts(rules, *row[:4]), *row) for row in distinct.iter_rows()]
+    owns = zip(*(calls[name].to_list() for name in _OWN_COLUMNS), strict=True)
+    return (Turn(*(common[place] + own)) for place, own in zip(places.to_list(), owns, strict=True))
 
 
-@lru_cache(4096)
 def _contexts(
-    provider: str | None, model: str | None, scope: str | None, settings: str, tiers: tuple[tuple[str, ...], ...]
+    rules: Rules, provider: str | None, model: str | None, scope: str | None, settings: str
 ) -> tuple[int, int, int]:
     sent = msgspec.json.decode(settings)
-    tools, system, messages = (tuple(sent.get(name) for name in names) for names in tiers)
+    tiers = (rules.prompt_settings, rules.system_settings, rules.message_settings)
+    tools, system, messages = (tuple(map(sent.get, names)) for names in tiers)
     cache = (provider, model, scope, tools)
     return hash(cache), hash((cache, system)), hash((cache, system, messages))

@@ -12,7 +12,7 @@ from xxhash import xxh3_64_hexdigest
 
 from analyzer.analysis.templates.clusters import Cluster, cluster
 from analyzer.analysis.templates.naming import name_for
-from analyzer.frames import distinct_keys, looked_up
+from analyzer.frames import distinct_keys
 from analyzer.prompts.layout import block_ids
 from analyzer.prompts.pages import Texts
 from analyzer.prompts.sketch import Sketch
@@ -53,13 +53,13 @@ def assign(calls: pl.DataFrame, sketches: dict[int, Sketch], known: Known, texts
     )
     by_wording, templates, merged_into = _discover(seen, sketches, known, texts)
     keys = calls.select(*_NAMING_COLUMNS, wording=pl.when(is_discovered).then("wording"))
-    distinct, ids, named = distinct_keys(keys), [], {}
+    (distinct, places), ids, named = distinct_keys(keys), [], {}
     for label, service, api_key, model, wording in distinct.iter_rows():
         if wording is None:
             name = label or service or " · ".join(filter(None, (api_key, model))) or "Unknown model"
             named[name] = Template(template_id("named", name), name, "label" if label else "grouping")
         ids.append(named[name].template_id if wording is None else by_wording[wording])
-    found = looked_up(keys, distinct, pl.DataFrame({"template_id": ids}, {"template_id": pl.Categorical}))
+    found = pl.Series("template_id", ids, pl.Categorical)[places]
     return Assigned(calls.with_columns(found), [*templates, *named.values()], merged_into)
 
 

@@ -5,13 +5,15 @@ A chat log repeats its history on every line, so each part is normalised once an
 
 import re
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, TypeVar
 
 import msgspec
 from xxhash import xxh3_64_hexdigest, xxh3_64_intdigest
 
 from analyzer.prompts import layout as at
 
+D = TypeVar("D", bytes, msgspec.Raw)
+T = TypeVar("T")
 BILLING_LINE = "x-anthropic-billing-header:"
 MEDIA_BYTES = 5000  # weighs an image or file like some 1,300 tokens of text, whatever its encoded size
 
@@ -33,7 +35,7 @@ _decode, _encode = msgspec.json.decode, msgspec.json.encode
 _decode_list = msgspec.json.Decoder(list[msgspec.Raw] | None).decode
 
 
-class Part(NamedTuple):
+class Part(msgspec.Struct, gc=False):
     """Consecutive blocks of one request."""
 
     blocks: bytes = b""
@@ -45,6 +47,14 @@ class Part(NamedTuple):
         return self.role in _INSTRUCTION_ROLES
 
 
+def once(known: dict[int, T], data: D, work_out: Callable[[D], T]) -> T:
+    """Remembers results by a hash of the data, which is much quicker than Python's own."""
+    key = xxh3_64_intdigest(data)
+    if key not in known:
+        known[key] = work_out(data)
+    return known[key]
+
+
 class Splitter:
     def __init__(self) -> None:
         self.payloads: dict[int, bytes] = {}
@@ -54,28 +64,22 @@ class Splitter:
         self._known_messages: dict[int, Part] = {}
 
     def tools(self, raw: msgspec.Raw) -> Part:
-        return self._once(self._known_tool_lists, raw, self._split_tools)
+        return once(self._known_tool_lists, raw, self._split_tools)
 
     def system(self, raw: msgspec.Raw) -> Part:
-        return self._once(self._known_systems, raw, self._split_system)
+        return once(self._known_systems, raw, self._split_system)
 
     def messages(self, raws: list[msgspec.Raw]) -> list[Part]:
         known = self._known_messages
-        return [known.get(xxh3_64_intdigest(raw)) or self._once(known, raw, self._split_message) for raw in raws]
+        return [known.get(xxh3_64_intdigest(raw)) or once(known, raw, self._split_message) for raw in raws]
 
     def input_string(self, text: str) -> Part:
         return self._text("user", text, 0, at.UNMARKED, at.INPUT_STRING | at.OPENS_MESSAGE)
 
-    def _once(self, known: dict[int, Part], raw: msgspec.Raw, split: Callable[[msgspec.Raw], Part]) -> Part:
-        key = xxh3_64_intdigest(raw)
-        if key not in known:
-            known[key] = split(raw)
-        return known[key]
-
     def _split_tools(self, raw: msgspec.Raw) -> Part:
         blocks, layout = b"", b""
         for index, tool in enumerate(_decode_list(raw) or ()):
-            part = self._once(self._known_tools, tool, self._split_tool)
+            part = once(self._known_tools, tool, self._split_tool)
             if part.blocks:
                 blocks += part.blocks
                 layout += part.layout[:4] + (index & 0xFFFF).to_bytes(2, "little") + part.layout[6:]
@@ -101,7 +105,7 @@ class Splitter:
         system = _decode(raw)
         if isinstance(system, dict):
             system = system.get("parts", [system])
-        return self._joined("system", self._content("system", system, at.SYSTEM_STRING, at.SYSTEM_ITEM))
+        return joined(self._content("system", system, at.SYSTEM_STRING, at.SYSTEM_ITEM), "system")
 
     def _split_message(self, raw: msgspec.Raw) -> Part:
         message = _decode(raw)
@@ -116,9 +120,11 @@ class Splitter:
             rest = {k: v for k, v in message.items() if v and (k not in _NOT_PROMPT or not role)}
             if rest or not parts:
                 parts.append(self._data(role, rest, 0, at.UNMARKED, at.MESSAGE_FIELDS | at.DATA))
-        blocks, layout, _ = self._joined(role, parts)
-        layout = layout[: at.TRAITS_BYTE] + bytes((layout[at.TRAITS_BYTE] | at.OPENS_MESSAGE,)) + layout[at.WIDTH :]
-        return Part(blocks, at.with_marker(layout, marker) if marker else layout, role)
+        whole = joined(parts, role)
+        layout = bytearray(at.with_marker(whole.layout, marker) if marker else whole.layout)
+        layout[at.TRAITS_BYTE] |= at.OPENS_MESSAGE
+        whole.layout = bytes(layout)
+        return whole
 
     def _content(self, role: str, content: Any, string_form: int, item_form: int) -> list[Part]:
         if not content:
@@ -139,7 +145,7 @@ class Splitter:
                 kind = _KINDS.get(str(item.get("type") or next(iter(item), "")), at.DATA)
                 parts.append(self._data(role, item, index, marker, item_form | kind))
             elif parts:
-                parts[-1] = parts[-1]._replace(layout=at.with_marker(parts[-1].layout, lifetime(item["cachePoint"])))
+                parts[-1].layout = at.with_marker(parts[-1].layout, lifetime(item["cachePoint"]))
         return parts
 
     def _text(self, role: str, text: str, index: int, marker: int, traits: int) -> Part:
@@ -160,9 +166,11 @@ class Splitter:
         self.payloads[block_id] = payload
         return Part(at.ID.pack(block_id), at.SLOT.pack(size, index & 0xFFFF, marker, traits))
 
-    @staticmethod
-    def _joined(role: str, parts: list[Part]) -> Part:
-        return Part(b"".join([part.blocks for part in parts]), b"".join([part.layout for part in parts]), role)
+
+def joined(parts: list[Part], role: str = "") -> Part:
+    if len(parts) == 1:
+        return Part(parts[0].blocks, parts[0].layout, role)
+    return Part(b"".join([part.blocks for part in parts]), b"".join([part.layout for part in parts]), role)
 
 
 def _take_marker(item: dict[str, Any]) -> int:

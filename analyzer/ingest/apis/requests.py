@@ -8,7 +8,7 @@ from msgspec import Raw
 from xxhash import xxh3_64_intdigest
 
 from analyzer.calls import EXPLICIT_ONLY, PREWARM, SERVER_STATE, Call, Prompt
-from analyzer.ingest.apis.blocks import Part, Splitter, lifetime
+from analyzer.ingest.apis.blocks import Part, Splitter, joined, lifetime, once
 from analyzer.ingest.apis.settings import PARAMETERS, settings_of
 from analyzer.prompts import layout as at
 from analyzer.prompts.sketch import Sketch, sketch, wording
@@ -17,6 +17,7 @@ from analyzer.providers.rules import Rules
 # A system prompt shorter than this says too little, so the first message helps to tell templates apart.
 TELLING_INSTRUCTION_BYTES = 200
 
+_PIECE_BYTES = 1024
 _NULL = Raw(b"null")
 _NOTHING = Part()
 _parameters = attrgetter(*PARAMETERS)
@@ -97,6 +98,7 @@ class PromptReader:
         self.splitter = Splitter()
         self.sketches: dict[int, Sketch] = {}
         self._wordings: dict[bytes, int] = {}
+        self._worded_pieces: dict[int, bytes] = {}
 
     def attach(self, call: Call, request: Request, rules: Rules) -> None:
         split = self.splitter
@@ -105,11 +107,8 @@ class PromptReader:
             return
         raw_tools = request.functions if request.tools is _NULL else request.tools
         if request.toolConfig and request.toolConfig.tools is not _NULL:
-            dialect, raw_tools, request.tool_choice = (
-                "converse",
-                request.toolConfig.tools,
-                request.toolConfig.toolChoice,
-            )
+            dialect, raw_tools = "converse", request.toolConfig.tools
+            request.tool_choice = request.toolConfig.toolChoice
         tools = _NOTHING if raw_tools is _NULL else split.tools(raw_tools)
         system = [] if raw_system is _NULL else [split.system(raw_system)]
         messages = [split.input_string(raw_messages)] if isinstance(raw_messages, str) else split.messages(raw_messages)
@@ -118,11 +117,11 @@ class PromptReader:
             opening += 1
         system += messages[:opening]
         head = [*system, tools] if rules.system_before_tools and dialect == "messages" else [tools, *system]
-        parts = head + messages[opening:]
-        blocks, layout = b"".join([part[0] for part in parts]), b"".join([part[1] for part in parts])
+        whole, instructions = joined(head + messages[opening:]), joined(system).blocks
+        blocks, layout = whole.blocks, whole.layout
         if request.cache_control:
             layout = at.with_marker(layout, lifetime(request.cache_control))
-        head_bytes = len(tools.blocks) + sum([len(part.blocks) for part in system])
+        head_bytes = len(tools.blocks) + len(instructions)
         first = messages[opening] if opening < len(messages) else _NOTHING
         options = request.prompt_cache_options or {}
         retention = options.get("ttl") or request.prompt_cache_retention
@@ -134,7 +133,7 @@ class PromptReader:
             head_bytes // at.WIDTH,
             settings_of(msgspec.json.encode(_parameters(request))),
             retention and str(retention),
-            self._wording(system, first, tools),
+            self._wording(instructions, first, tools),
             xxh3_64_intdigest(blocks[:head_bytes]),
             xxh3_64_intdigest(blocks[: head_bytes + len(first.blocks)]),
             xxh3_64_intdigest(blocks[: at.WIDTH * len(layout[at.MARKER_BYTE :: at.WIDTH].rstrip(b"\0"))] or blocks),
@@ -146,8 +145,8 @@ class PromptReader:
         if request.prompt_cache_key:
             call.scope = f"{call.scope}/{request.prompt_cache_key}" if call.scope else request.prompt_cache_key
 
-    def _wording(self, system: list[Part], first: Part, tools: Part) -> int:
-        telling = b"".join([part.blocks for part in system])
+    def _wording(self, instructions: bytes, first: Part, tools: Part) -> int:
+        telling = instructions
         if telling in self._wordings:
             return self._wordings[telling]
         payloads = self.splitter.payloads
@@ -156,11 +155,16 @@ class PromptReader:
             telling = (telling or tools.blocks) + first.blocks
             if telling in self._wordings:
                 return self._wordings[telling]
-        texts = [wording(payloads[block].partition(b"\0")[2]) for block in at.block_ids(telling)]
+        texts = [self._worded(payloads[block].partition(b"\0")[2]) for block in at.block_ids(telling)]
         key = self._wordings[telling] = xxh3_64_intdigest(b"\n".join(texts))
         if key not in self.sketches:
             self.sketches[key] = Sketch(b"".join(map(sketch, texts)), telling, has_instructions)
         return key
+
+    def _worded(self, text: bytes) -> bytes:
+        """Piece by piece, since a changing value leaves all but one piece of a long prompt as it was."""
+        pieces = [text[start : start + _PIECE_BYTES] for start in range(0, len(text), _PIECE_BYTES)]
+        return b"".join([once(self._worded_pieces, piece, wording) for piece in pieces])
 
 
 def _dialect(request: Request) -> tuple[str, Raw, list[Raw] | str | None]:

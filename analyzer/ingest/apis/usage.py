@@ -3,6 +3,7 @@
 Whether the input count includes the cache follows from the shape of the object, never from the model.
 """
 
+from functools import lru_cache
 from typing import Annotated, Any, TypeVar
 
 import msgspec
@@ -137,6 +138,7 @@ def exclusive(plain: int, read: int | None, write: int | None, long_write: int |
     return Call(plain + (read or 0) + (write or 0), read, write, long_write and min(long_write, write or 0), output)
 
 
+@lru_cache(64)
 def tier_named(name: str | None) -> str | None:
     return None if name is None or name.lower() in _PLAIN_TIERS else name.lower()
 

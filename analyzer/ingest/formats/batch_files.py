@@ -54,9 +54,8 @@ class BatchFile(Format):
         folder = pl.col("source_file").cast(pl.String).str.replace(r"[^/\\!]*$", "").alias("folder")
         inputs = calls.filter(is_input).select("link", *PROMPT_COLUMNS, "source_file", folder, sent_model="model")
         results = calls.filter(is_own & ~is_input).drop(*PROMPT_COLUMNS).with_row_index("result")
-        closeness = 2 * (pl.col("folder") == pl.col("folder_right")) + pl.col("model").str.starts_with(
-            pl.col("sent_model")
-        )
+        is_sent_model = pl.col("model").cast(pl.String).str.starts_with(pl.col("sent_model").cast(pl.String))
+        closeness = 2 * (pl.col("folder") == pl.col("folder_right")) + is_sent_model
         matches = (
             results.select("result", "link", "model", folder)
             .join(inputs, on="link")
