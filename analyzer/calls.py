@@ -19,6 +19,7 @@ EXPLICIT_ONLY = 512  # the request turned the provider's own breakpoint off
 UNTIMED_GAP = 1024  # the time is that of a copy, so gaps before it mean nothing
 
 TAG_SEPARATOR = "\x1f"
+CACHED_TOKENS = pl.sum_horizontal("read_tokens", "write_tokens")
 
 
 class Prompt(msgspec.Struct, gc=False):
@@ -60,7 +61,7 @@ class Call(msgspec.Struct, gc=False):
     api_key: str | None = None
     service: str | None = None
     tags: str | None = None
-    link: str | None = None  # what a format needs to match this call with records in other files
+    link: str | None = None  # what the format's `combine` needs to know about this call
     source_line: int = 0
     prompt: Prompt | None = None
 

@@ -7,6 +7,7 @@ from email.utils import parsedate_to_datetime
 
 from analyzer.errors import ConfigError
 
+_UTC_1970, _ZONELESS_1970 = datetime(1970, 1, 1, tzinfo=UTC), datetime(1970, 1, 1)
 _LATEST = datetime(2200, 1, 1, tzinfo=UTC).timestamp()
 _SPREADSHEET_DAYS = range(36_526, 73_051)  # the years 2000 to 2099
 _SPREADSHEET_1970 = 25_569
@@ -23,7 +24,7 @@ def seconds(value: object) -> float | None:
             moment = datetime.fromisoformat(value if value[4:5] == "-" else "")
         except ValueError:
             return _from_loose_text(value.strip().strip('"'))
-        count = (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
+        count = (moment - (_UTC_1970 if moment.tzinfo else _ZONELESS_1970)).total_seconds()
     elif isinstance(value, int | float):
         if not 0 <= value < 1e20:
             raise ValueError("its time is out of range")

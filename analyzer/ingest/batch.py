@@ -96,11 +96,6 @@ class Batch:
         self._buckets.append(bucket)
         self.tally.buckets += 1
 
-    def withdraw_log(self) -> None:
-        """Take back the current log's calls, when it turns out that they cannot be trusted."""
-        del self._calls[len(self._calls) - self.tally.calls :]
-        self.tally.calls = 0
-
     def finish(self) -> Parsed:
         prompts = self._prompts
         self._frame_calls(least=1)

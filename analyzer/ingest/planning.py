@@ -60,6 +60,7 @@ def _large_file(source: Source, bookmark: Bookmark | None, config: Config) -> It
 def _ranges(source: Source, log: Log, bookmark: Bookmark | None, config: Config) -> Iterator[Step]:
     assert log.format
     start = lines_before = 0
+    bookmark = bookmark if log.format.resumes else None
     if bookmark and (offset := bookmark.resume_offset or 0) <= source.size and bookmark.seam == seam(source, offset):
         start, lines_before = offset, bookmark.resume_line or 0
     with source.open() as file:

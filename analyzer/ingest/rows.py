@@ -14,6 +14,8 @@ from analyzer.times import seconds
 
 _BLANK = frozenset(("", "null", "NULL", "None", "--", "-", "n/a", "N/A", "NA", "NaN", "nan", "\\N"))
 _GROUPED = re.compile(r"[1-9]\d{0,2}([,. '\u00a0\u202f\u2019])\d{3}(\1\d{3})*([.,]0{1,2})?")
+_PLAIN_NUMBER = re.compile(r"[-+\d.e]+")
+_DOTTED_THOUSANDS = re.compile(r"[1-9]\d{0,2}\.\d{3}")
 _decode_object = msgspec.json.Decoder(dict[str, Any]).decode
 
 
@@ -71,7 +73,7 @@ def dig(value: Any, *path: str | int) -> Any:
 
 def _plain_number(text: str) -> str:
     """Without the currency signs, grouping and decimal comma that a spreadsheet adds."""
-    if text.replace(".", "", 1).isdecimal():
+    if _PLAIN_NUMBER.fullmatch(text):
         return text
     text = re.sub(r"^\((.*)\)$", r"-\1", re.sub(r"[\s$'\u2019]|USD", "", text)).replace("\u2212", "-")
     if re.fullmatch(r"-?[1-9]\d{0,2}(,\d{3})+(\.\d*)?", text):
@@ -101,7 +103,7 @@ class Row:
 
     def text(self, *names: str) -> str | None:
         value = self.get(*names)
-        return None if value is None or isinstance(value, dict | list) else str(value).strip()
+        return None if value is None or type(value) in (dict, list) else str(value).strip()
 
     def json(self, *names: str) -> Any:
         return parsed(self.get(*names))
@@ -130,14 +132,16 @@ class Row:
 
     def whole_ms(self, name: str) -> float | None:
         """For a column of whole milliseconds, where 3.916 can only be thousands."""
-        is_grouped = re.fullmatch(r"[1-9]\d{0,2}\.\d{3}", text := self.text(name) or "")
+        is_grouped = _DOTTED_THOUSANDS.fullmatch(text := self.text(name) or "")
         return float(text.replace(".", "")) if is_grouped else self.number(name)
 
     def count(self, *names: str) -> int | None:
         value = self.get(*names)
+        if type(value) is str and value.isdecimal():
+            value = int(value)
         if value is None or (type(value) is int and 0 <= value <= MOST_TOKENS):
             return value
-        if isinstance(value, str) and not value.isdecimal() and (grouped := _GROUPED.fullmatch(value.strip())):
+        if isinstance(value, str) and (grouped := _GROUPED.fullmatch(value.strip())):
             if re.fullmatch(r"\d+\.000", grouped[0]):
                 raise ValueError(f"{names[0]} is {grouped[0]}, which may or may not be thousands; save plain digits")
             value = re.sub(r"\D", "", grouped[0].removesuffix(grouped[3] or ""))

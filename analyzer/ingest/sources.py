@@ -13,7 +13,9 @@ import zipfile
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import cache, lru_cache
+from itertools import filterfalse
 from pathlib import Path
+from stat import S_ISREG
 from typing import IO, Any, NamedTuple
 
 from xxhash import xxh3_64_hexdigest
@@ -118,7 +120,7 @@ def _local(given: str, scratch: Path) -> Iterator[Source]:
         if match.is_dir():
             yield from _walk(match.resolve())
         elif match == path or not is_beside_the_logs(match.name):
-            yield _file(str(match.resolve()), was_named=match == path)
+            yield _file(str(match.resolve()), match.stat(), was_named=match == path)
 
 
 def _walk(root: Path) -> Iterator[Source]:
@@ -127,23 +129,21 @@ def _walk(root: Path) -> Iterator[Source]:
 
     for folder, folders, names in os.walk(root, onerror=refuse):
         folders.sort()
-        for location in (f"{folder}{os.sep}{name}" for name in sorted(names)):
-            if not is_beside_the_logs(location) and Path(location).is_file():
-                with suppress(FileNotFoundError):  # rotated away this instant
-                    yield _file(location, was_named=False)
+        for location in filterfalse(is_beside_the_logs, (f"{folder}{os.sep}{name}" for name in sorted(names))):
+            with suppress(FileNotFoundError):  # a dead link, or rotated away this instant
+                if S_ISREG((status := os.stat(location)).st_mode):  # noqa: PTH116 - a Path takes three times as long
+                    yield _file(location, status, was_named=False)
 
 
-def _file(location: str, was_named: bool) -> Source:
-    status = Path(location).stat()
-    return Source(
-        os.fsencode(location).decode(errors="replace"), location, status.st_size, status.st_mtime_ns, was_named
-    )
+def _file(location: str, status: os.stat_result, was_named: bool) -> Source:
+    name = os.fsencode(location).decode(errors="replace")
+    return Source(name, location, status.st_size, status.st_mtime_ns, was_named)
 
 
 def _piped(pipe: IO[bytes], scratch: Path) -> Source:
     with tempfile.NamedTemporaryFile(dir=scratch, delete=False) as copy:
         shutil.copyfileobj(pipe, copy)
-    piped = _file(copy.name, was_named=True)
+    piped = _file(copy.name, Path(copy.name).stat(), was_named=True)
     return piped._replace(name=f"stdin-{seam(piped, piped.size)[:8]}", modified_ns=0)
 
 

@@ -88,7 +88,7 @@ def _rows(lines: Iterable[str], above: int, delimiter: str) -> Iterator[Record]:
         named = max((number for number, name in enumerate(header, 1) if name), default=1)
         line = above + reader.line_num + 1
         for cells in reader:
-            first = next((cell for cell in cells if cell and not cell.isspace()), None)
+            first = next(filter(str.strip, cells), None)
             if first and cells != header and not _TOTAL.fullmatch(first):
                 fits = named <= len(cells) and not any(cells[len(header) :])
                 # A row of the wrong width stays a list, which every format rejects.

@@ -57,11 +57,7 @@ def read_log(log: Log, source: Source, batch: Batch) -> None:
                         raise InputError(f"over {UNUSABLE_LINES_IN_A_ROW:,} records in a row are unusable") from None
         except (InputError, *DAMAGE) as damage:
             problem = described(damage)
-        try:
-            reader.finish()
-        except InputError as refusal:
-            batch.withdraw_log()
-            problem = str(refusal)
+        reader.finish()
     tally.notes |= log.notes
     if problem:
         tally.problem = problem

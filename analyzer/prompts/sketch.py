@@ -1,6 +1,6 @@
 """Fingerprints of instruction text, from which templates are discovered without keeping the text."""
 
-from array import array
+import struct
 from collections.abc import Iterable
 from typing import NamedTuple
 from zlib import crc32
@@ -43,9 +43,9 @@ def sketch(worded: bytes) -> bytes:
 
 def fingerprints(found: list[bytes]) -> bytes:
     """Eight bytes for each phrase: its length, then its checksum."""
-    halves = array("I", bytes(8 * len(found)))
-    halves[::2], halves[1::2] = array("I", map(len, found)), array("I", map(crc32, found))
-    return halves.tobytes()
+    halves = [0] * (2 * len(found))
+    halves[::2], halves[1::2] = map(len, found), map(crc32, found)
+    return struct.pack(f"<{len(halves)}I", *halves)
 
 
 def weight(of_phrases: Iterable[int]) -> int:

@@ -77,7 +77,7 @@ def _alike(
     groups: list[list[Cluster]] = []
     by_phrase: dict[int, list[int]] = defaultdict(list)
     for one in clusters:
-        votes = Counter(number for phrase in one.probes for number in by_phrase[phrase][-_POSTINGS:])
+        votes = Counter(chain.from_iterable([by_phrase[phrase][-_POSTINGS:] for phrase in one.probes]))
         likely = (number for number, count in votes.most_common(_CANDIDATES) if count >= _LEAST_VOTES * len(one.probes))
         if (found := next((number for number in likely if test(groups[number][-latest], one)), None)) is None:
             for phrase in one.probes:

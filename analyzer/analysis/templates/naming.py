@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from functools import lru_cache
 
 from analyzer.analysis.templates.clusters import Cluster
 from analyzer.prompts.layout import block_ids
@@ -25,14 +26,20 @@ def name_for(template: Cluster, sketches: list[Sketch], templates_with: Counter[
     fixed = template.phrase_set.intersection(*(block_ids(sketch.phrases) for sketch in sketches))
     best, best_rank = None, None
     for sentence in sentences:
-        (phrase,) = block_ids(fingerprints([wording(sentence.encode()).strip()]))
-        is_fixed = (phrase in fixed or not template.has_instructions) and not _VALUE.search(sentence)
+        phrase, holds_a_value = _examined(sentence)
+        is_fixed = (phrase in fixed or not template.has_instructions) and not holds_a_value
         rank = (not is_fixed, len(sentence) < _LEAST_LENGTH or ": " in sentence, max(1, templates_with[phrase]))
         if best_rank is None or rank < best_rank:
             best, best_rank = sentence, rank
         if rank == (False, False, 1):
             break
     return _shortened(" ".join(best.strip("#*-=> \t.").split())) if best else None
+
+
+@lru_cache(4096)  # templates often open with the same sentences
+def _examined(sentence: str) -> tuple[int, bool]:
+    (phrase,) = block_ids(fingerprints([wording(sentence.encode()).strip()]))
+    return phrase, bool(_VALUE.search(sentence))
 
 
 def _shortened(sentence: str) -> str:

@@ -144,7 +144,10 @@ def tier_named(name: str | None) -> str | None:
 
 
 def first(*values: T | None) -> T | None:
-    return next((value for value in values if value is not None), None)
+    for value in values:
+        if value is not None:
+            return value
+    return None
 
 
 def _anthropic(usage: Usage) -> Call:

@@ -32,6 +32,7 @@ class Format(ABC):
 
     name: ClassVar[str]
     reads_in_parts: ClassVar[bool] = True  # False where a record's meaning depends on others in its file
+    resumes: ClassVar[bool] = True  # False where `combine` needs all of a file, so one that grew is read again
 
     def __init__(self, batch: Batch, source: Source) -> None:
         self.batch, self.source = batch, source
@@ -46,7 +47,7 @@ class Format(ABC):
     def add(self, call: Call, body: object = None, url: str | None = None) -> None:
         """Keep a call, also when its request body cannot be read."""
         try:
-            self.batch.add(call, as_request(body), url)
+            self.batch.add(call, as_request(body) if body else None, url)
         except UNUSABLE:
             if not body:
                 raise
@@ -68,5 +69,5 @@ class Format(ABC):
 
     @staticmethod
     def combine(calls: pl.DataFrame, links: dict[str, str], tallies: list[Tally]) -> pl.DataFrame:
-        """Settle what depends on other files, given all the calls of a run and this format's tallies."""
+        """Settle what depends on other records or files, given all the calls of a run and this format's tallies."""
         return calls

@@ -196,6 +196,7 @@ def _fits(name: str, raw: msgspec.Raw) -> bool:
     return name in ("timestamp", "ended_at", "tags", "error") or first not in b"{[tf"
 
 
+@lru_cache(256)
 def is_failure(status: int | str | None) -> bool:
     text = re.split(r"[ .]", str(status or "").lower())[0]
     return int(text) >= 400 if text.isdecimal() else text in ("error", "failed", "failure")

@@ -7,31 +7,25 @@ from typing import Any
 import msgspec
 import polars as pl
 
-from analyzer.calls import MULTI_PASS, REMAPPED, TRUNCATED, Call
+from analyzer.calls import CACHED_TOKENS, MULTI_PASS, REMAPPED, TRUNCATED
 from analyzer.config import Config
-from analyzer.ingest.batch import Batch, Tally
+from analyzer.ingest.batch import Tally
 from analyzer.ingest.formats.base import Format
 from analyzer.ingest.formats.span_usage import span_call
 from analyzer.ingest.formats.spans import Span, holds_spans, spans_in
 from analyzer.ingest.formats.trees import innermost
 from analyzer.ingest.rows import Row, as_dict, dig, parsed
-from analyzer.ingest.sources import Source
 from analyzer.providers.names import provider_named
 from analyzer.times import elapsed_ms
 
 _COUNTS_UNCACHED_ONLY = re.compile(r"instrumentation\.bedrock|claude.?agent")
+_ORIGIN = "\0origin "  # opens the name of a file, library and model, whose counts share one convention
 _PROVIDERS = ("anthropic", "openai", "aws", "azure", "google", "x-ai", "mistral", "deepseek", "groq", "openrouter")
 
 
 class OpenTelemetry(Format):
     name = "opentelemetry"
-    reads_in_parts = False  # a later span can show what the counts mean, or be the parent of an earlier one
-
-    def __init__(self, batch: Batch, source: Source) -> None:
-        super().__init__(batch, source)
-        # By library and model: the calls taken to include the cache, and whether any call showed that they do not.
-        self._taken_to_include: dict[tuple[str, str | None], list[Call]] = defaultdict(list)
-        self._seen_to_exclude: set[tuple[str, str | None]] = set()
+    resumes = False  # a later span can show what the counts mean, or be the parent of an earlier one
 
     @staticmethod
     def claims(row: Row, config: Config) -> bool:
@@ -45,21 +39,20 @@ class OpenTelemetry(Format):
                     self.batch.links[span.span_id] = span.parent_id
                 self._add(span, Row(span.attributes))
 
-    def finish(self) -> None:
-        for origin in self._seen_to_exclude:
-            for call in self._taken_to_include[origin]:
-                call.prompt_tokens += (call.read_tokens or 0) + (call.write_tokens or 0)
-
     def _add(self, span: Span, row: Row) -> None:
         kind = (row.text("gen_ai.operation.name", "openinference.span.kind", "llm.request.type") or "").lower()
         if kind.startswith("embed"):
             return
         model = row.text("gen_ai.response.model", "llm.model_name", "gen_ai.request.model", "ai.model.id", "model")
-        if not (call := self._call(row, span.library, model)):
+        call, is_exclusive = span_call(row, bool(_COUNTS_UNCACHED_ONLY.search(span.library)))
+        if not call:
             self.batch.tally.failed_calls += span.has_failed and kind in ("chat", "llm", "generate_content")
             return
         output = Row(as_dict(row.get("output.value")))
-        call.link = span.span_id
+        origin = f"{_ORIGIN}{self.batch.tally.name} {span.library} {model}"
+        if is_exclusive:
+            self.batch.links[origin] = ""
+        call.link = span.span_id + origin if span.library and not is_exclusive else span.span_id
         call.request_id = row.text("gen_ai.response.id") or (output.has("usage") and output.text("id")) or span.span_id
         call.model = model
         provider = provider_named(row.text("gen_ai.provider.name", "llm.provider", "gen_ai.system", "llm.system"))
@@ -74,16 +67,16 @@ class OpenTelemetry(Format):
             call.flags |= TRUNCATED
         self.add(call, _body(row, span.attributes), row.text("gen_ai.openai.api_base"))
 
-    def _call(self, row: Row, library: str, model: str | None) -> Call | None:
-        call, is_exclusive = span_call(row, bool(_COUNTS_UNCACHED_ONLY.search(library)))
-        if is_exclusive:
-            self._seen_to_exclude.add((library, model))
-        elif call and library:
-            self._taken_to_include[library, model].append(call)
-        return call
-
     @staticmethod
     def combine(calls: pl.DataFrame, links: dict[str, str], tallies: list[Tally]) -> pl.DataFrame:
+        """Where one call shows that its origin leaves the cache out of the input count, so do the origin's others."""
+        is_own = pl.col("format") == OpenTelemetry.name
+        span, origin = (pl.col("link").str.splitn(_ORIGIN, 2).struct[part] for part in (0, 1))
+        exclusive_origins = [key.removeprefix(_ORIGIN) for key in links if key.startswith(_ORIGIN)]
+        left_out = pl.when(is_own & origin.is_in(exclusive_origins)).then(CACHED_TOKENS).otherwise(0)
+        calls = calls.with_columns(
+            pl.col("prompt_tokens") + left_out, link=pl.when(is_own).then(span).otherwise("link")
+        )
         return innermost(calls, links, OpenTelemetry.name)
 
 

@@ -1,16 +1,16 @@
 """Any other table of calls, in JSON, CSV or Parquet, by common column names or by the user's mapping."""
 
 import re
-from collections import Counter, defaultdict
 from collections.abc import Callable
-from functools import lru_cache, partial
+from functools import lru_cache
 from typing import Any
 
-from analyzer.calls import Call
+import polars as pl
+
+from analyzer.calls import CACHED_TOKENS, Call
 from analyzer.config import Config
-from analyzer.errors import InputError
-from analyzer.ingest.apis.usage import exclusive, inclusive
-from analyzer.ingest.batch import Batch
+from analyzer.ingest.apis.usage import exclusive, first, inclusive
+from analyzer.ingest.batch import Batch, Tally
 from analyzer.ingest.formats.base import Format
 from analyzer.ingest.formats.exchange import NAMES, is_failure
 from analyzer.ingest.rows import Row, as_dict, folded
@@ -35,6 +35,7 @@ _COUNT_SPELLINGS = {
 }
 FIELDS = NAMES | {name: (name, *others.split()) for name, others in _COUNT_SPELLINGS.items()}
 _INPUTS = ("uncached_tokens", "prompt_tokens", "input_tokens")
+_COUNTS = (*_INPUTS, "read_tokens", "write_tokens", "long_write_tokens", "output_tokens")
 _UNCLEAR = (
     "it cannot be told whether its input count includes the cached tokens. Pass --input-includes-cache if it does "
     "(as at OpenAI) or --input-excludes-cache if not (as at Anthropic)"
@@ -44,105 +45,113 @@ _UNREAD = (
     "The column {} looks like a cache count, and was not read. Name it with --field read_tokens= or write_tokens=."
 )
 
-_Columns = dict[str, tuple[str, ...]]  # by field, the keys that a row has for it
+_INCLUDES, _EXCLUDES, _SHOWS_NOTHING = "includes", "excludes", ""  # a call's `link`, until `combine` has used it
+# By field, the attribute of a call that it fills, and how it is read.
+_DETAILS: dict[str, tuple[str, Callable[..., object]]] = {
+    "id": ("request_id", Row.text),
+    "model": ("model", Row.text),
+    "duration_ms": ("duration_ms", Row.number),
+    "first_token_ms": ("first_token_ms", Row.number),
+    "provider": ("provider", lambda row, *keys: provider_named(row.text(*keys))),
+    "template": ("label", Row.text),
+    "conversation": ("conversation", Row.text),
+    "scope": ("scope", Row.text),
+    "service": ("service", Row.text),
+    "api_key": ("api_key", lambda row, *keys: key_name(row.text(*keys))),
+    "tags": ("tags", lambda row, *keys: joined_tags(row.json(*keys))),
+}
+
+_Columns = dict[str, tuple[str, ...]]  # the fields that a row has, each with its keys for it
 
 
 class Table(Format):
     name = "table"
-    reads_in_parts = False  # any row may be the one that shows what the input count means
+    resumes = False  # any row may be the one that shows what the input count means
 
     def __init__(self, batch: Batch, source: Source) -> None:
         super().__init__(batch, source)
-        self._columns: Callable[[tuple[str, ...]], _Columns] = lru_cache(256)(partial(_columns, batch.config))
-        # By provider, as a home-made log often copies each provider's own input count into one column.
-        self._unsettled: dict[str | None, list[Call]] = defaultdict(list)
-        self._signs: dict[str | None, Counter[str]] = defaultdict(Counter)
+        self._columns = lru_cache(256)(self._find_columns)
 
     @staticmethod
     def claims(row: Row, config: Config) -> bool:
-        columns = _columns(config, tuple(_flattened(row).fields))
-        return any(columns[name] for name in _INPUTS)
+        return not _columns(config, tuple(_flattened(row).fields)).keys().isdisjoint(_INPUTS)
 
     def read(self, record: bytes) -> None:
-        row = _flattened(Row(record))
+        row = _flattened(Row(record)) if record.find(b"{", 1) > 0 else Row(record)
         at = self._columns(tuple(row.fields))
-        plain, prompt, unclear = (row.count(*at[name]) for name in _INPUTS)
-        read, write = row.count(*at["read_tokens"]), row.count(*at["write_tokens"])
-        rest = (read, write, row.count(*at["long_write_tokens"]), row.count(*at["output_tokens"]))
-        if is_failure(row.text(*at["status"])) or (row.get(*at["error"]) and not (plain or prompt or unclear or read)):
+        plain, prompt, unclear, *rest = [row.count(*at[name]) if name in at else None for name in _COUNTS]
+        has_failed = "status" in at and is_failure(row.text(*at["status"]))
+        if has_failed or ("error" in at and row.get(*at["error"]) and not (plain or prompt or unclear or rest[0])):
             self.batch.tally.failed_calls += 1
             return
-        if plain is not None:
-            call = exclusive(plain, *rest)
-        elif (given := unclear if prompt is None else prompt) is not None:
-            call = Call(given, *rest)
-        else:
+        if (given := first(plain, prompt, unclear)) is None:
             raise ValueError("it has no input token count")
-        is_unsettled = plain is None and (read or write)
-        sign = _sign(call, row, at, is_named_inclusive=prompt is not None) if is_unsettled else ""
+        includes = plain is None and self.batch.config.input_includes_cache
+        call = inclusive(given, *rest) if includes else exclusive(given, *rest)
         _describe(call, row, at)
-        body = row.json(*at["request"], "messages")
-        self.add(call, body if isinstance(body, dict | list) else None, row.text(*at["url"]))
-        if is_unsettled:
-            self._unsettled[call.provider].append(call)
-            self._signs[call.provider][sign] += 1
-        self.batch.tally.notes.update(map(_UNREAD.format, at["unread"]))
+        if includes is None and call.prompt_tokens > given:
+            call.link = _sign(call, given, row, at, is_named_inclusive=prompt is not None)
+        body = row.json(*at["request"]) if "request" in at else None
+        self.add(call, body if isinstance(body, dict | list) else None, row.text(*at["url"]) if "url" in at else None)
 
-    def finish(self) -> None:
-        for provider, calls in self._unsettled.items():
-            includes = self.batch.config.input_includes_cache
-            settle = inclusive if (_includes(self._signs[provider]) if includes is None else includes) else exclusive
-            for call in calls:
-                settled = settle(call.prompt_tokens, call.read_tokens, call.write_tokens, call.long_write_tokens, None)
-                call.prompt_tokens, call.write_tokens = settled.prompt_tokens, settled.write_tokens
-                call.long_write_tokens = settled.long_write_tokens
-                call.flags |= settled.flags
+    def _find_columns(self, keys: tuple[str, ...]) -> _Columns:
+        found = _columns(self.batch.config, keys)
+        if "read_tokens" not in found or "write_tokens" not in found:
+            used = tuple(folded(key) for spellings in found.values() for key in spellings)
+            unread = (key for key in keys if _CACHE_COUNT.search(key) and not key.endswith(used))
+            self.batch.tally.notes.update(map(_UNREAD.format, unread))
+        return found
+
+    @staticmethod
+    def combine(calls: pl.DataFrame, links: dict[str, str], tallies: list[Tally]) -> pl.DataFrame:
+        """Settle by file and provider, as a home-made log often copies each provider's own count into one column."""
+        is_open = (pl.col("format") == Table.name) & pl.col("link").is_not_null()
+        includes, excludes = (
+            (pl.col("link") == sign).sum().over("source_file", "provider") for sign in (_INCLUDES, _EXCLUDES)
+        )
+        # A name that says `includes` gives way only where most rows prove it wrong.
+        is_inclusive = is_open & (excludes <= includes)
+        is_unclear = is_inclusive & ((excludes > 0) | (includes == 0))
+        refused = set(calls.select(pl.col("source_file").filter(is_unclear).unique()).to_series())
+        for tally in tallies:
+            if tally.name in refused:
+                tally.calls, tally.problem = 0, _UNCLEAR
+                tally.rejects.append((1, _UNCLEAR))
+        settled = calls.with_columns(pl.col("prompt_tokens") - pl.when(is_inclusive).then(CACHED_TOKENS).otherwise(0))
+        return settled.filter(~pl.col("source_file").is_in(list(refused))) if refused else settled
 
 
 def _describe(call: Call, row: Row, at: _Columns) -> None:
-    call.request_id, call.model = row.text(*at["id"]), row.text(*at["model"])
-    if at["timestamp"][:2] == ("time", "date") and len(clock := row.text("time") or "") < len("2026-12-01T09:00"):
+    for field, keys in at.items():
+        if detail := _DETAILS.get(field):
+            setattr(call, detail[0], detail[1](row, *keys))
+    timestamp = at.get("timestamp", ())
+    if timestamp[:2] == ("time", "date") and len(clock := row.text("time") or "") < len("2026-12-01T09:00"):
         call.started_at = seconds(f"{row.text('date') or ''} {clock}")
     else:
-        call.started_at = row.time(*at["timestamp"])
-    call.duration_ms = row.number(*at["duration_ms"]) or elapsed_ms(call.started_at, row.time(*at["ended_at"]))
-    call.first_token_ms = row.number(*at["first_token_ms"])
-    call.provider = provider_named(row.text(*at["provider"]))
-    call.label, call.conversation = row.text(*at["template"]), row.text(*at["conversation"])
-    call.scope, call.service = row.text(*at["scope"]), row.text(*at["service"])
-    call.api_key, call.tags = key_name(row.text(*at["api_key"])), joined_tags(row.json(*at["tags"]))
+        call.started_at = row.time(*timestamp)
+    if not call.duration_ms:
+        call.duration_ms = elapsed_ms(call.started_at, row.time(*at["ended_at"])) if "ended_at" in at else None
 
 
-def _sign(call: Call, row: Row, at: _Columns, is_named_inclusive: bool) -> str:
+def _sign(call: Call, given: int, row: Row, at: _Columns, is_named_inclusive: bool) -> str:
     """What a row shows about its input count: by its arithmetic first, then by the column names."""
-    cached = (call.read_tokens or 0) + (call.write_tokens or 0)
-    whole = call.prompt_tokens + cached + (call.output_tokens or 0)
-    if call.prompt_tokens < cached or row.count(*at["total_tokens"]) == whole:
-        return "excludes"
+    total = row.count(*at["total_tokens"]) if "total_tokens" in at else None
+    if given < call.prompt_tokens - given or total == call.prompt_tokens + (call.output_tokens or 0):
+        return _EXCLUDES
     if is_named_inclusive or row.has("input_tokens_details.cached_tokens"):
-        return "includes"
+        return _INCLUDES
     has_anthropic_names = row.has("cache_read_input_tokens", "cache_creation_input_tokens")
-    return "excludes" if has_anthropic_names and "claude" in (row.text(*at["model"]) or "claude").lower() else ""
-
-
-def _includes(signs: Counter[str]) -> bool:
-    """A name that says `includes` gives way only where most rows prove it wrong."""
-    if signs["excludes"] > signs["includes"]:
-        return False
-    if signs["excludes"] or not signs["includes"]:
-        raise InputError(_UNCLEAR)
-    return True
+    return _EXCLUDES if has_anthropic_names and "claude" in (call.model or "claude").lower() else _SHOWS_NOTHING
 
 
 def _columns(config: Config, keys: tuple[str, ...]) -> _Columns:
     mapped_input = config.fields.keys() & set(_INPUTS)
     names = {name: () if mapped_input and name in _INPUTS else spellings for name, spellings in FIELDS.items()}
     names |= {name: (column,) for name, column in config.fields.items()}
+    names["request"] += ("messages",)
     found = {name: tuple(key for key in spellings if folded(key) in keys) for name, spellings in names.items()}
-    has_cache_counts = found["read_tokens"] and found["write_tokens"]
-    used = tuple(folded(key) for spellings in found.values() for key in spellings)
-    unread = (key for key in keys if _CACHE_COUNT.search(key) and not key.endswith(used) and not has_cache_counts)
-    return found | {"unread": tuple(unread)}
+    return {name: spellings for name, spellings in found.items() if spellings}
 
 
 def _flattened(row: Row) -> Row:
