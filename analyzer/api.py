@@ -12,7 +12,7 @@ from analyzer.errors import InputError
 from analyzer.jobs import analyzing, explaining, predicting, pruning
 from analyzer.store.database import Location, reading
 from analyzer.store.selection import Selection
-from analyzer.times import moment
+from analyzer.times import time_bound
 
 Time = str | date | timedelta | None
 
@@ -58,12 +58,12 @@ def whatif(
 ) -> pl.DataFrame:
     """One row per template and change, with cost and hit ratio before and after."""
     chosen = [change_named(name) for name in changes or CHANGES]
-    return predicting.what_if(db, chosen, template, Selection(moment(since), moment(until)), load_config(config))
+    return predicting.what_if(db, chosen, template, _period(since, until), load_config(config))
 
 
 def sql(query: str, *, db: Location = None, since: Time = None, until: Time = None) -> pl.DataFrame:
     """The rows of a read-only query."""
-    with reading(db, Selection(moment(since), moment(until))) as stored:
+    with reading(db, _period(since, until)) as stored:
         return stored.frame(query)
 
 
@@ -76,4 +76,8 @@ def prune(
     config: Location = None,
 ) -> pl.DataFrame:
     """Drop old data or one source's, and return how much went."""
-    return pl.DataFrame([pruning.prune(db, moment(older_than), source, text_only, load_config(config))._asdict()])
+    return pl.DataFrame([pruning.prune(db, time_bound(older_than), source, text_only, load_config(config))._asdict()])
+
+
+def _period(since: Time, until: Time) -> Selection:
+    return Selection(time_bound(since), time_bound(until))

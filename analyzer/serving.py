@@ -83,9 +83,8 @@ def _announce(server: "subprocess.Popen[bytes]", host: str, address: str, port: 
     if server.poll() is None:
         url = f"http://{f'[{host}]' if ':' in host else host}:{port}"
         print(f"The dashboard is at {url} (listening on {address}). Stop it with Ctrl-C.", file=sys.stderr)
-        if sys.stderr.isatty() and (
-            sys.platform != "linux" or os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY")
-        ):
+        has_screen = sys.platform != "linux" or os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY")
+        if sys.stderr.isatty() and has_screen:
             webbrowser.open(url)
 
 

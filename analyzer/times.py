@@ -52,7 +52,7 @@ def duration(text: str) -> float:
     return float(match[1]) * _UNITS[match[2]]
 
 
-def moment(value: str | date | timedelta | None) -> float | None:
+def time_bound(value: str | date | timedelta | None) -> float | None:
     """A bound that a user gave: a date, a time, or an age such as 7d."""
     if isinstance(value, timedelta):
         return max(1, time.time() - value.total_seconds())

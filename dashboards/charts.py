@@ -6,7 +6,7 @@ from typing import Any
 import streamlit as st
 
 from analyzer.jobs.browsing import TemplateHistory
-from analyzer.jobs.summarising import Row
+from analyzer.store.connection import Row
 from analyzer.words import moment, spoken
 
 Spec = dict[str, Any]

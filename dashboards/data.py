@@ -13,8 +13,8 @@ import streamlit as st
 from analyzer.analysis.changes import CHANGES
 from analyzer.config import load_config
 from analyzer.jobs import browsing, predicting, uploading
-from analyzer.jobs.summarising import Row
 from analyzer.providers.rules import Rulebook, Rules
+from analyzer.store.connection import Row
 from analyzer.store.database import database_path, reading
 from analyzer.store.selection import EVERYTHING, Selection
 

@@ -8,7 +8,7 @@ from operator import attrgetter
 import polars as pl
 
 from analyzer.analysis.divergence.locating import Divergence
-from analyzer.analysis.pricing import PRICE_COLUMNS, with_rules
+from analyzer.analysis.pricing import PRICE_COLUMNS
 from analyzer.analysis.replay.counts import follow_counts
 from analyzer.analysis.replay.diagnosis import replay
 from analyzer.analysis.replay.families import independent_parts
@@ -23,36 +23,9 @@ from analyzer.workers import Workers
 
 c = pl.col
 HAS_BODY = c("blocks").is_not_null() & (c("flags") & SERVER_STATE == 0) & c("read_tokens").is_not_null()
-_BATCH_MS = 3_600_000
-_TASK_COLUMNS = {
-    *TURN_COLUMNS,
-    *PRICE_COLUMNS,
-    "call_no",
-    "started_at",
-    "clock",
-    "style",
-    "minimum",
-    "long",
-    "long_write_tokens",
+_TASK_COLUMNS = {*TURN_COLUMNS, *PRICE_COLUMNS} | {
+    *("call_no", "started_at", "clock", "style", "minimum", "long", "long_write_tokens")
 }
-
-
-def in_replay_order(calls: pl.DataFrame, config: Config) -> pl.DataFrame:
-    """Sorted by time, with the columns that the replay derives. Each file without times has a clock of its own."""
-    is_timed = c("started_at").is_not_null()
-    # Within one tick of a coarse clock, a writer comes before its readers, whatever the order of the lines.
-    file = pl.when(~is_timed).then("source_file")
-    order = pl.arg_sort_by(file, pl.coalesce("started_at", "source_line"), "read_tokens", "prompt_tokens", "request_id")
-    calls = reordered(calls, calls.select(order).to_series())
-    # A batch's calls run in any order, at the same time, so none can count on another's write.
-    waited_ms = pl.when(c("tier") == "batch").then(_BATCH_MS).otherwise(pl.coalesce("first_token_ms", "duration_ms", 0))
-    return with_rules(calls, Rulebook(config)).with_columns(
-        is_timed=is_timed,
-        clock=pl.when(~is_timed).then(c("source_file").hash()).fill_null(0),
-        at=c("started_at").fill_null(0),
-        ready_at=c("started_at").fill_null(0)
-        + pl.when(is_timed | (c("tier") == "batch")).then(waited_ms / 1000).fill_null(0),
-    )
 
 
 def judge(

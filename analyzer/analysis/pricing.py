@@ -1,4 +1,4 @@
-"""Attaches unit prices and cache lifetimes to rows. The views multiply them out."""
+"""Attaches unit prices to rows. The views multiply them out."""
 
 import json
 import time
@@ -8,7 +8,7 @@ import polars as pl
 from analyzer.calls import REGIONAL
 from analyzer.frames import distinct_keys
 from analyzer.providers.prices import Band, PriceList, band_for
-from analyzer.providers.rules import Rulebook
+from analyzer.store.connection import Row
 
 PRICE_COLUMNS = pl.Schema(dict.fromkeys(Band._fields[1:-1], pl.Float64()) | {"is_price_estimated": pl.Boolean()})
 _DAY, _HALF_HOUR = 86_400, 1800
@@ -41,23 +41,6 @@ def with_prices(rows: pl.DataFrame, prices: PriceList, prompt_size: str = "promp
     return priced.with_columns(other_usd=_other_passes_usd(priced, prices))
 
 
-def with_rules(calls: pl.DataFrame, rulebook: Rulebook) -> pl.DataFrame:
-    """Adds the rules that are applied to whole columns."""
-    distinct, places = distinct_keys(calls.select("provider", "model", "retention"))
-    found = []
-    for provider, model, retention in distinct.iter_rows():
-        rules = rulebook[provider, model]
-        lifetime = rules.retention_seconds.get(retention, rules.lifetime_seconds)
-        found.append((rules.style, rules.minimum_tokens, lifetime, rules.long_lifetime_seconds))
-    schema: dict[str, pl.DataType] = {
-        "style": pl.Enum(["markers", "implicit", "automatic"]),
-        "minimum": pl.Int64(),
-        "short": pl.Float64(),
-        "long": pl.Float64(),
-    }
-    return calls.with_columns(pl.DataFrame(found, schema, orient="row")[places])
-
-
 def input_usd(prompt: pl.Expr, read: pl.Expr, write: pl.Expr, long_write: pl.Expr) -> pl.Expr:
     return (
         (prompt - read - write) * pl.col("input_price")
@@ -69,16 +52,19 @@ def input_usd(prompt: pl.Expr, read: pl.Expr, write: pl.Expr, long_write: pl.Exp
 
 def _other_passes_usd(priced: pl.DataFrame, prices: PriceList) -> pl.Expr:
     """What the passes on another model cost beyond the call's own prices, at which its totals are charged."""
-    extra = pl.Series(dtype=pl.Float64).extend_constant(None, len(priced))
     if "other_passes" not in priced or not priced["other_passes"].count():
         return pl.lit(None, pl.Float64)
-    for row in priced.with_row_index().filter(pl.col("other_passes").is_not_null()).iter_rows(named=True):
-        usd = 0.0
-        for model, prompt, read, write, long_write, output in json.loads(row["other_passes"]):
-            bands = prices.bands(row["provider"], model, row["started_at"] or time.time(), row["tier"], False)
-            band = band_for(bands, prompt)
+    rows = priced.with_row_index().filter(pl.col("other_passes").is_not_null())
+    extra = [_extra_usd(row, prices) for row in rows.iter_rows(named=True)]
+    return pl.lit(pl.Series(dtype=pl.Float64).clear(len(priced)).scatter(rows["index"], extra))
+
+
+def _extra_usd(call: Row, prices: PriceList) -> float:
+    usd = 0.0
+    for model, prompt, read, write, long_write, output in json.loads(call["other_passes"]):
+        bands = prices.bands(call["provider"], model, call["started_at"] or time.time(), call["tier"], False)
+        if band := band_for(bands, prompt):
             tokens = (prompt - read - write, read, write - long_write, long_write, output)
             for count, name in zip(tokens, PRICE_COLUMNS, strict=False):
-                usd += count * (getattr(band, name) - (row[name] or 0)) / 1e6 if band else 0
-        extra[row["index"]] = usd
-    return pl.lit(extra)
+                usd += count * (getattr(band, name) - (call[name] or 0)) / 1e6
+    return usd

@@ -2,9 +2,7 @@
 
 import polars as pl
 
-from analyzer.analysis.divergence.locating import body_of, locate
-from analyzer.analysis.divergence.text import common_prefix
-from analyzer.prompts.layout import WIDTH
+from analyzer.analysis.divergence.requests import first_difference
 from analyzer.prompts.pages import Texts
 
 c = pl.col
@@ -55,7 +53,7 @@ def version_starts(calls: pl.DataFrame, texts: Texts) -> pl.DataFrame:
         now, was = bodies.row(start["row"], named=True), bodies.row(start["previous_row"], named=True)
         if now["blocks"] == was["blocks"]:
             continue
-        change = locate(body_of(now), body_of(was), common_prefix(now["blocks"], was["blocks"], WIDTH), False, texts)
+        change = first_difference(now, was, texts)
         is_changing = start["state"] is None
         if change.change != "timestamp" or is_changing or start["was_changing"]:  # a date that rolls over is no edit
             found.append((now["call_no"], is_changing, change.path, change.change, change.was, change.now))

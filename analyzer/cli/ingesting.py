@@ -119,11 +119,11 @@ def prune(
     """
     from analyzer.config import load_config
     from analyzer.jobs import pruning
-    from analyzer.times import moment
+    from analyzer.times import time_bound
 
     if not (older_than or source):
         raise typer.BadParameter("Say what to drop: --older-than, --source, or both.")
-    pruned = pruning.prune(db, moment(older_than), source, text_only, load_config(config))
+    pruned = pruning.prune(db, time_bound(older_than), source, text_only, load_config(config))
     rows = "" if text_only else f", {counted(pruned.usage_buckets, 'usage row')}"
     requests = "the text of " * text_only + counted(pruned.requests, "request")
     print(f"Dropped {requests}{rows} and {counted(pruned.text_blocks, 'text block')}.")

@@ -30,10 +30,10 @@ class Output(StrEnum):
 
 
 def checked_time(value: str | None) -> str | None:
-    from analyzer.times import moment
+    from analyzer.times import time_bound
 
     try:
-        moment(value)
+        time_bound(value)
     except ConfigError as error:
         raise typer.BadParameter(str(error)) from None
     return value
@@ -55,9 +55,9 @@ DEFAULT_DB = Path(analyzer.DEFAULT_DB)
 
 def selected(since: str | None, until: str | None) -> "Selection":
     from analyzer.store.selection import Selection
-    from analyzer.times import moment
+    from analyzer.times import time_bound
 
-    start, end = moment(since), moment(until)
+    start, end = time_bound(since), time_bound(until)
     if start and end and start >= end:
         raise typer.BadParameter("--since must be earlier than --until.")
     return Selection(start, end)

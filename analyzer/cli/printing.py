@@ -50,10 +50,8 @@ def progress() -> Iterator[Callable[[str, int, int], None]]:
     said = set()
 
     def say(stage: str, done: int, total: int) -> None:
-        if (
-            total >= _QUIET_BELOW_BYTES
-            and (line := f"{stage}: {4 * done // total * 25}%" if done < total else stage) not in said
-        ):
+        line = f"{stage}: {4 * done // max(1, total) * 25}%" if stage == "Reading" else stage
+        if total >= _QUIET_BELOW_BYTES and line not in said:
             said.add(line)
             print(line, file=sys.stderr, flush=True)
 

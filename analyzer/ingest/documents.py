@@ -96,11 +96,8 @@ def _holders(fields: dict[str, msgspec.Raw], depth: int = 0) -> list[str]:
     if known := list(filter(_LISTS.fullmatch, lists)):
         return known
     is_plain = all(first_byte(value) != b"{" or key in _ABOUT_A_PAGE for key, value in fields.items())
-    if (
-        lists
-        and is_plain
-        and not any(map(_OF_A_CALL.search, fields.keys() - {"usage", "responses"}.intersection(lists)))
-    ):
+    others = fields.keys() - {"usage", "responses"}.intersection(lists)
+    if lists and is_plain and not any(map(_OF_A_CALL.search, others)):
         return lists
     inner = [key for key in _ENVELOPES if key in fields and first_byte(fields[key]) == b"{" and not depth]
     return [key for key in inner if _holders(_Walk(memoryview(fields[key]), set()).fields(0), 1)]

@@ -37,10 +37,10 @@ def read_sources(
     config: Config,
     workers: Workers,
     spool: Spool,
-    advance: Callable[[int], None],
+    advance: Callable[[int], None],  # is told the bytes read so far
 ) -> Intake:
     intake = Intake(pl.DataFrame(), pl.DataFrame())
-    calls, buckets = [], []
+    calls, buckets, done = [], [], 0
     links: dict[str, str] = {}
     planned: deque[Step] = deque()
 
@@ -57,7 +57,7 @@ def read_sources(
         links |= parsed.links
         intake.sketches |= parsed.sketches
         spool.add(parsed.pages)
-        advance(step.stored_bytes)
+        advance(done := done + step.stored_bytes)
     intake.calls = stacked(calls, {**CALL_COLUMNS, **PROMPT_COLUMNS, **_PLACE_COLUMNS})
     intake.buckets = stacked(buckets, {**BUCKET_COLUMNS, **_PLACE_COLUMNS})
     for format_ in FORMATS:

@@ -66,10 +66,8 @@ def read_log(log: Log, source: Source, batch: Batch) -> None:
 
 def _mend_or_reject(reader: Format, batch: Batch, error: Exception) -> bool:
     """Whether the record could be read after all."""
-    is_malformed = isinstance(error, msgspec.DecodeError | UnicodeError) and not isinstance(
-        error, msgspec.ValidationError
-    )
-    if is_malformed and (valid := mended(batch.record)):
+    is_valid_json = isinstance(error, msgspec.ValidationError)
+    if isinstance(error, msgspec.DecodeError | UnicodeError) and not is_valid_json and (valid := mended(batch.record)):
         batch.record = valid
         try:
             reader.read(valid)

@@ -4,11 +4,11 @@ import json
 import time
 from collections.abc import Iterator
 from html import escape
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from analyzer.config import Alerts
 from analyzer.jobs.budgets import Check
-from analyzer.store.connection import Connection
+from analyzer.store.connection import Connection, Row
 from analyzer.store.database import Writer
 from analyzer.words import counted, percent, printable, usd
 
@@ -17,8 +17,6 @@ RECOVERED_WITHIN, RECOVERED_REQUESTS = 0.05, 10
 _LONGEST_PAUSE_SECONDS, _MOST_LINES = 30, 20
 _FINDING_FIELDS = ("finding_id", "template_id", "cause", "status", "saving_usd_per_day", "achieved_saving_usd")
 _PLACE_FIELDS = ("path", "char_offset", "token_index")
-
-Row = dict[str, Any]
 
 
 class _State(NamedTuple):

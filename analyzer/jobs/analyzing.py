@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Sequence
-from contextlib import nullcontext
 from importlib.metadata import version
 from pathlib import Path
 
@@ -17,8 +16,7 @@ from analyzer.jobs.budgets import check_budgets, note_feeds
 from analyzer.jobs.outcome import Outcome, Progress
 from analyzer.store.connection import Connection
 from analyzer.store.database import Location, Writer, writing
-from analyzer.store.lookups import next_run_id
-from analyzer.workers import cluster_workers, collector_paused, local_workers
+from analyzer.workers import collector_paused, local_workers
 
 PARALLEL_BYTES = 64 << 20  # below this, starting workers takes longer than they save
 
@@ -42,15 +40,16 @@ def run(
         if unread or has_new_settings or writer.is_new:
             with local_workers(sum(source.likely_bytes for source in unread) >= PARALLEL_BYTES) as workers:
                 # Imported while the workers start, and never by a run that finds nothing new.
-                from analyzer.jobs.updating import Update
+                from analyzer.jobs.gathering import Plan
+                from analyzer.jobs.updating import work_out
 
-                update = Update(unread, has_new_settings, config, writer, outcome, progress)
-                with cluster_workers(cluster) if cluster else nullcontext(workers) as readers:
-                    update.read(bookmarks, readers)
-                update.analyse(workers)
+                plan = Plan(unread, bookmarks, has_new_settings, config, writer, cluster, progress)
+                update = work_out(plan, workers, outcome)
         with writer.committing() as store:
-            logs_with_calls = update.store(store) if update else []
-            run_id = _record(store, started_at, paths, outcome, settings_hash)
+            run_id = store.value("select coalesce(max(run_id), 0) + 1 from internal.runs")
+            logs_with_calls = update.commit(store, run_id) if update else []
+            _record(store, run_id, started_at, paths, outcome)
+            store.rows("update internal.state set settings_hash = $hash", hash=settings_hash)
             checks = check_budgets(store, config.budget, note_feeds(store, paths, logs_with_calls))
             queue_alerts(store, config.alerts, checks, run_id)
         outcome.broken_budgets = [check for check in checks if check.is_broken and check.is_budget]
@@ -70,10 +69,7 @@ def _has_changed(source: Source, bookmark: Bookmark | None) -> bool:
     return not bookmark or (bookmark.size, bookmark.modified_ns) != (source.size, source.modified_ns)
 
 
-def _record(
-    store: Connection, started_at: float, paths: Sequence[str | Path], outcome: Outcome, settings_hash: str
-) -> int:
-    run_id = next_run_id(store)
+def _record(store: Connection, run_id: int, started_at: float, paths: Sequence[str | Path], outcome: Outcome) -> None:
     counts = (outcome.files_read, outcome.files_skipped, outcome.new_requests, outcome.duplicates, outcome.rejects)
     store.rows(
         f"insert into internal.runs values ($run, $at, $seconds, $paths, {', '.join(map(str, counts))}, $version)",
@@ -83,5 +79,3 @@ def _record(
         paths=[without_login(str(path)) for path in paths[:100]],
         version=__version__,
     )
-    store.rows("update internal.state set settings_hash = $hash", hash=settings_hash)
-    return run_id

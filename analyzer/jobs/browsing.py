@@ -1,24 +1,26 @@
 """What the dashboard's overview and template pages show. Each function reads the connection's selection."""
 
+from collections import defaultdict
 from dataclasses import dataclass
 from datetime import datetime
 
 from analyzer.jobs.summarising import (
-    Row,
     avoidable_usd,
     cause_counts,
+    longest_streaks,
     notes,
     ranked_findings,
+    ranked_templates,
     read_coverage,
     timeline,
     usage_exports,
+    versions,
 )
 from analyzer.providers.rules import Rules
-from analyzer.store.connection import Connection, query
+from analyzer.store.connection import Connection, Row, query
 
 TREND_STEPS = 24
 STRIP_REQUESTS = 360
-MOST_STREAKS = 10
 
 
 @dataclass
@@ -81,12 +83,14 @@ def catalogue(stored: Connection) -> Catalogue:
 
 def ranking(stored: Connection) -> Ranking:
     """The templates by wasted writes, and the findings by rank."""
-    templates = stored.records("select * from templates order by wasted_write_usd desc nulls last, cost_usd desc, name")
+    templates = ranked_templates(stored)
     findings = ranked_findings(stored, templates)
+    by_template = defaultdict(list)
+    for finding in findings:
+        by_template[finding["template_id"]].append(finding)
     for template in templates:
-        template["avoidable_usd"] = avoidable_usd([f for f in findings if f["template_id"] == template["template_id"]])
-        if template["cost_usd"] is None:
-            template["avoidable_usd"] = None
+        is_priced = template["cost_usd"] is not None
+        template["avoidable_usd"] = avoidable_usd(by_template[template["template_id"]]) if is_priced else None
     return Ranking(templates, findings)
 
 
@@ -115,8 +119,8 @@ def template_history(stored: Connection) -> TemplateHistory:
     return TemplateHistory(
         timeline(stored, usual["first_at"], usual["last_at"])[0] if usual["first_at"] else [],
         cause_counts(stored),
-        stored.records("select * from versions order by version"),
-        stored.records(f"select * from streaks order by requests desc, started_at limit {MOST_STREAKS}"),
+        versions(stored),
+        longest_streaks(stored),
         stored.records(query("request_strip"), most=STRIP_REQUESTS),
         stored.records(query("latency")),
         usual,

@@ -1,10 +1,11 @@
 """Checks the stored calls against the user's budgets, and notices sources that have gone quiet."""
 
+import fnmatch
 import logging
 import os
+import re
 import time
 from collections.abc import Iterator, Sequence
-from fnmatch import fnmatch
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,6 +17,7 @@ from analyzer.words import spoken, usd
 
 DEFAULT_SILENCE = "20h"  # a nightly run that finds nothing new is past it, and a rerun on the same day is not
 _NAMED_FILES = "the files given"
+_SEPARATOR = re.compile(r"[/\\!]")
 
 
 class Check(NamedTuple):
@@ -28,9 +30,11 @@ class Check(NamedTuple):
 def note_feeds(store: Connection, paths: Sequence[str | Path], logs_with_calls: list[str]) -> dict[str, float]:
     """When each folder, glob or bucket last brought anything. Files named one by one count as one feed."""
     now, last_new = time.time(), dict(store.rows("select * from internal.feeds"))
+    busy = _with_holders(logs_with_calls)
     feeds: dict[str, float] = {}
     for feed, place in map(_feed, map(str, paths)):
-        has_new = any(_holds(place, log) for log in logs_with_calls)
+        is_glob = not set(place).isdisjoint("*?[")
+        has_new = place in busy or (is_glob and fnmatch.filter(busy, place.replace(f"**{os.sep}", "*")))
         feeds[feed] = now if has_new else feeds.get(feed) or last_new.get(feed) or now
     for feed, at in feeds.items():
         store.rows("delete from internal.feeds where feed = $feed", feed=feed)
@@ -59,10 +63,9 @@ def _feed(given: str) -> tuple[str, str]:
     return _NAMED_FILES if path.is_file() else place, place
 
 
-def _holds(place: str, log: str) -> bool:
-    is_within = f"{log}/".startswith((f"{place}/", place + os.sep, f"{place}!"))
-    pattern = place.replace(f"**{os.sep}", "*")
-    return is_within or fnmatch(log, pattern) or fnmatch(log, pattern + "[/\\!]*")
+def _with_holders(logs: list[str]) -> set[str]:
+    """The logs, and every folder and archive that holds one."""
+    return {log[: mark.start()] for log in logs for mark in _SEPARATOR.finditer(f"{log}/")}
 
 
 def _limits(store: Connection, budget: Budget) -> Iterator[Check]:

@@ -1,4 +1,4 @@
-"""Writes a run's results, within the transaction that it is given."""
+"""Writes a run's calls and their text, within the transaction that it is given."""
 
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -6,15 +6,12 @@ from itertools import islice
 
 import polars as pl
 
-from analyzer.analysis.buckets import Period, superseded
-from analyzer.analysis.pricing import with_prices
+from analyzer.analysis.findings import OPEN_CAUSES
 from analyzer.analysis.templates.assignment import Template
 from analyzer.config import Config
-from analyzer.ingest.reading import Intake
 from analyzer.jobs.revision import Revision
-from analyzer.prompts.pages import Page, narrowed
+from analyzer.prompts.pages import Page, trimmed
 from analyzer.prompts.spool import Spool
-from analyzer.providers.prices import PriceList
 from analyzer.store.connection import Connection
 
 c = pl.col
@@ -40,7 +37,8 @@ def store_revision(store: Connection, revision: Revision, config: Config) -> Non
         )
         store.rows(
             """delete from internal.savings using again where savings.call_no = again.call_no
-            and (not is_settled or (not is_final and cause = 'write_not_reused'))""",
+            and (not is_settled or (not is_final and cause in $open_causes))""",
+            open_causes=OPEN_CAUSES,
             again=again,
         )
     columns = [name for (name,) in store.rows("select column_name from (describe internal.calls)")]
@@ -56,54 +54,23 @@ def store_revision(store: Connection, revision: Revision, config: Config) -> Non
     )
 
 
-def store_text(store: Connection, spool: Spool, blocks: pl.DataFrame) -> None:
-    """Each distinct block once: a page that repeats blocks of another is packed again without them."""
-    pages = spool.pages(blocks)
-    with ThreadPoolExecutor() as threads:
-        while some := list(islice(pages, _PAGES_PER_INSERT)):
-            store_pages(store, threads.map(_without_repeats, *zip(*some, strict=True)))
-
-
-def _without_repeats(page: Page, is_whole: bool) -> Page:
-    return page if is_whole else narrowed(page.data, set(page.block_ids))
+def store_text(store: Connection, spool: Spool, kept_blocks: set[int] | None) -> None:
+    """Each distinct block once."""
+    blocks = spool.index()
+    if kept_blocks is not None:
+        blocks = blocks.filter(c("block_id").is_in(pl.Series(list(kept_blocks), dtype=pl.UInt64).implode()))
+    stored = store.frame("select block_id from internal.blocks semi join fresh using (block_id)", fresh=blocks)
+    store_pages(store, spool.pages(blocks.join(stored, on="block_id", how="anti")))
 
 
 def store_pages(store: Connection, pages: Iterator[Page]) -> None:
-    while some := list(islice(pages, _PAGES_PER_INSERT)):
-        schema = {"page_id": pl.UInt64, "block_id": pl.List(pl.UInt64), "data": pl.Binary}
-        frame = pl.DataFrame(dict(zip(schema, map(list, zip(*some, strict=True)), strict=True)), schema)  # type: ignore[arg-type]
-        store.insert("pages", frame.select("page_id", "data"))
-        store.insert("blocks", frame.select("page_id", "block_id").explode("block_id"))
-
-
-def store_buckets(store: Connection, intake: Intake, run_id: int, config: Config, reprice: bool) -> None:
-    buckets = intake.buckets.with_columns(c("source_file", "format").cast(pl.String), run_id=pl.lit(run_id, pl.Int64))
-    if buckets.is_empty() and not reprice:
-        return
-    # A file that is exported again under the same name replaces its own rows for the periods that it covers.
-    store.rows(
-        """delete from internal.buckets as old
-        using (select source_file, min(started_at) as first, max(ended_at) as last from fresh group by all) as new
-        where old.source_file = new.source_file and old.started_at >= new.first and old.ended_at <= new.last""",
-        fresh=buckets,
-    )
-    buckets = pl.concat([store.frame("select * from internal.buckets"), buckets], how="diagonal_relaxed")
-    store.rows("delete from internal.buckets")
-    if len(buckets):
-        store.insert("buckets", with_prices(buckets, PriceList(config), "context_tokens"))
-        settle_buckets(store)
-
-
-def settle_buckets(store: Connection) -> None:
-    periods = store.rows(
-        """select provider, started_at, ended_at, source_file, format, max(run_id), sum(prompt_tokens),
-        list(distinct scope), list(distinct api_key), list(distinct model) from internal.buckets group by all"""
-    )
-    store.rows(
-        """update internal.buckets
-        set is_superseded = (source_file, started_at) in (select source_file, started_at from lost)""",
-        lost=superseded([Period(*period) for period in periods]),
-    )
+    with ThreadPoolExecutor() as threads:
+        while some := list(threads.map(trimmed, islice(pages, _PAGES_PER_INSERT))):
+            ids = pl.Series("page_id", [page.page_id for page in some], pl.UInt64)
+            store.insert("pages", pl.DataFrame({"page_id": ids, "data": [page.data for page in some]}))
+            block_ids = pl.Series([block for page in some for block in page.block_ids], dtype=pl.UInt64)
+            holders = ids[[number for number, page in enumerate(some) for _ in page.block_ids]]
+            store.insert("blocks", pl.DataFrame({"block_id": block_ids, "page_id": holders}))
 
 
 def _store_templates(store: Connection, revision: Revision, config: Config) -> None:

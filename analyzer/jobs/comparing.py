@@ -8,10 +8,9 @@ from typing import NamedTuple
 
 from analyzer.analysis.divergence.locating import body_of
 from analyzer.analysis.divergence.spans import Span, changed_spans, paired_blocks
-from analyzer.jobs.inspecting import Block, Steps, blocks_of, reference_of, steps_around, stored_call
-from analyzer.jobs.summarising import Row
-from analyzer.store.connection import Connection
-from analyzer.store.lookups import stored_texts
+from analyzer.jobs.inspecting import Block, Steps, blocks_of, steps_around, stored_call
+from analyzer.store.connection import Connection, Row
+from analyzer.store.lookups import call_named, request_of, stored_texts
 from analyzer.tokens import pieces
 
 CONTEXT_CHARACTERS = 160
@@ -74,14 +73,9 @@ class Comparison:
 
 def comparison(stored: Connection, request_id: str) -> Comparison:
     call = stored_call(stored, request_id)
-    reference = reference_of(stored, call)
-    request, *earlier = (
-        stored.records(f"select * from requests where call_no = {one['call_no']}")[0]
-        for one in (call, reference)
-        if one
-    )
-    request |= {key: call[key] for key in ("path", "char_offset", "token_index", "change")}
-    found = Comparison(request, next(iter(earlier), None), steps_around(stored, call))
+    reference = call_named(stored, call["reference_request_id"])
+    request = request_of(stored, call) | {key: call[key] for key in ("path", "char_offset", "token_index", "change")}
+    found = Comparison(request, request_of(stored, reference) if reference else None, steps_around(stored, call))
     if reference and call["blocks"] and reference["blocks"]:
         texts = stored_texts(stored, [call["blocks"], reference["blocks"]])
         rows = _block_rows(call, reference, blocks_of(call, texts), blocks_of(reference, texts))

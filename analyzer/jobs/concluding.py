@@ -2,11 +2,11 @@
 
 import polars as pl
 
+from analyzer.analysis.choosing import ACTIVE, LEAST_EVENTS, Candidate, counted_until, pace, select, status
+from analyzer.analysis.divergence.requests import later_changes
 from analyzer.analysis.findings import CAUSES, FIXABLE
 from analyzer.analysis.findings.cause import Evidence
-from analyzer.analysis.selection import ACTIVE, LEAST_EVENTS, Candidate, counted_until, pace, select, status
 from analyzer.config import Config
-from analyzer.jobs.explaining import later_changes
 from analyzer.providers.rules import Rulebook
 from analyzer.store.connection import Connection, query
 from analyzer.store.lookups import calls_where, stored_texts
@@ -30,10 +30,8 @@ def update_findings(store: Connection, config: Config, busy_templates: set[str])
     rulebook, rows = Rulebook(config), []
     for one in chosen:
         candidate, call = one.candidate, examples[one.candidate.example_call_no]
-        evidence = Evidence(call, rulebook[call["provider"], call["model"]], one.fix)
-        evidence.other_changes = later_changes(call, references.get(call["reference_request_id"]), texts)[
-            :_MOST_OTHER_CHANGES
-        ]
+        others = later_changes(call, references.get(call["reference_request_id"]), texts)[:_MOST_OTHER_CHANGES]
+        evidence = Evidence(call, rulebook[call["provider"], call["model"]], one.fix, others)
         advise = CAUSES[candidate.cause].advise
         assert advise
         now = status(candidate, before.get(one.finding_id), candidate.template_id in busy_templates)

@@ -3,24 +3,19 @@
 import json
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import msgspec
 
-from analyzer.analysis.divergence.locating import Divergence, body_of, locate
-from analyzer.analysis.divergence.spans import differences
-from analyzer.analysis.divergence.text import common_prefix
+from analyzer.analysis.divergence.locating import Divergence
+from analyzer.analysis.divergence.requests import changes_between, later_changes
 from analyzer.errors import ConfigError, InputError
-from analyzer.jobs.summarising import cause_counts, ranked_findings
+from analyzer.jobs.summarising import cause_counts, longest_streaks, ranked_findings, versions
 from analyzer.prompts.layout import WIDTH, markers
 from analyzer.prompts.pages import Texts
-from analyzer.store.connection import Connection
+from analyzer.store.connection import Connection, Row
 from analyzer.store.database import Location, reading
-from analyzer.store.lookups import calls_where, stored_texts, template_named
+from analyzer.store.lookups import call_named, request_of, stored_texts, template_named
 from analyzer.store.selection import Selection, narrow
-
-Row = dict[str, Any]
-MOST_DIFFERENCES = 10
 
 
 @dataclass
@@ -43,7 +38,7 @@ def explain(stored: Connection, identifier: str, selection: Selection) -> Reques
     if template_id := template_named(stored, identifier):
         narrow(stored, selection._replace(template_id=(template_id,)))
         return _template(stored)
-    if call := calls_where(stored, "request_id", [identifier]).get(identifier):
+    if call := call_named(stored, identifier):
         return _request(stored, call)
     raise ConfigError(f"No request, template or finding is called {identifier!r}. `cachewhy report` lists their ids.")
 
@@ -65,40 +60,12 @@ def _cache_settings(call: Row) -> dict[str, str]:
     return {name: str(value) for name, value in (found | json.loads(call["settings"])).items()}
 
 
-def changes_between(now: Row, was: Row, end: int, texts: Texts) -> list[Divergence]:
-    """The first difference, then the other changed values within the first `end` blocks."""
-    if now["blocks"] == was["blocks"]:
-        return []
-    new, old = body_of(now), body_of(was)
-    first = locate(new, old, common_prefix(now["blocks"], was["blocks"], WIDTH), False, texts)
-    found = [first]
-    for change in differences(new, old, end, texts):
-        is_first = change.path == first.path and (change.char_offset or 0) <= (first.char_offset or 0)
-        if not is_first and len(found) < MOST_DIFFERENCES:
-            found.append(change)
-    return found
-
-
-def later_changes(call: Row, reference: Row | None, texts: Texts) -> list[Divergence]:
-    """The changes behind a broken request's first, as far as they lie in text that could have been read."""
-    if not (reference and reference["blocks"] and call["path"] and call["cause"] == "prefix_changed"):
-        return []
-    if call["change"] in ("history_edited", "history_truncated"):
-        return []
-    is_turn = call["unshared_tail_blocks"] is not None  # otherwise what follows is another conversation
-    end = len(reference["blocks"]) // WIDTH if is_turn else max(call["head_blocks"], call["shared_blocks"] + 1)
-    cacheable = max(markers(call["layout"]), default=end)
-    return changes_between(call, reference, min(end, cacheable), texts)[1:]
-
-
 def _request(stored: Connection, call: Row) -> RequestExplanation:
-    request = stored.records(f"select * from requests where call_no = {call['call_no']}")[0]
+    request = request_of(stored, call)
     name = stored.value("select name from internal.templates where template_id = $id", id=call["template_id"])
     place = {key: call[key] for key in ("path", "char_offset", "token_index", "change", "was", "now", "caret")}
     later = []
-    if call["path"] and (
-        reference := next(iter(calls_where(stored, "request_id", [call["reference_request_id"]]).values()), None)
-    ):
+    if call["path"] and (reference := call_named(stored, call["reference_request_id"])):
         later = later_changes(call, reference, stored_texts(stored, [call["blocks"], reference["blocks"]]))
     fix = stored.value(
         """select fix from internal.findings
@@ -118,14 +85,14 @@ def _template(stored: Connection) -> TemplateExplanation:
         templates[0],
         ranked_findings(stored, templates),
         cause_counts(stored),
-        stored.records("select * from versions order by version"),
-        stored.records("select * from streaks order by requests desc, started_at limit 10"),
+        versions(stored),
+        longest_streaks(stored),
     )
 
 
 def _stored(request_id: str, db: Location) -> tuple[Row, Texts]:
     with reading(db) as stored:
-        call = calls_where(stored, "request_id", [request_id]).get(request_id)
+        call = call_named(stored, request_id)
         if not call or not call["blocks"]:
             raise ConfigError(f"{request_id!r} is neither a file nor a stored request with a body.")
         return call, stored_texts(stored, [call["blocks"]])

@@ -5,15 +5,15 @@ from typing import NamedTuple
 
 from analyzer.analysis.divergence.locating import tool_name
 from analyzer.errors import ConfigError
-from analyzer.jobs.summarising import Row
 from analyzer.prompts import layout as at
 from analyzer.prompts.pages import Texts, role_and_body
-from analyzer.store.connection import Connection, query
-from analyzer.store.lookups import calls_where
+from analyzer.store.connection import Connection, Row, query
+from analyzer.store.lookups import call_named
 
 MOST_CONVERSATIONS = 200
 MOST_TURNS = 200
 _IN_ORDER = "order by started_at, call_no"
+_BASES = {"logged": "conversation", "opening": "opening", "neighbours": "template_id"}  # the best first
 _KINDS = {at.TOOL_USE: "tool call", at.TOOL_RESULT: "tool result", at.MEDIA: "image or file"}
 
 
@@ -47,14 +47,9 @@ class Conversation:
 
 
 def stored_call(stored: Connection, request_id: str) -> Row:
-    if call := calls_where(stored, "request_id", [request_id]).get(request_id):
+    if call := call_named(stored, request_id):
         return call
     raise ConfigError(f"No request is called {request_id!r}. It may have been pruned, or be in another database.")
-
-
-def reference_of(stored: Connection, call: Row) -> Row | None:
-    wanted = call["reference_request_id"]
-    return calls_where(stored, "request_id", [wanted] if wanted else []).get(wanted)
 
 
 def blocks_of(call: Row, texts: Texts) -> list[Block]:
@@ -104,11 +99,10 @@ def conversations(stored: Connection) -> list[Row]:
 def conversation_around(stored: Connection, request_id: str) -> Conversation:
     """The turns around a request. Where the log shows no conversation, they are its template's calls."""
     call = stored_call(stored, request_id)
-    for basis, key in (("logged", "conversation"), ("opening", "opening"), ("neighbours", "template_id")):  # noqa: B007
-        chosen = {key: call[key]}
-        members = f"from selected_calls where {_matching(chosen)}"
-        if stored.value(f"select count(*) {members}", **chosen) > 1:
-            break
+    shared = (basis for basis, key in _BASES.items() if _count_alike(stored, call, key) > 1)
+    basis = next(shared, "neighbours")
+    chosen = {_BASES[basis]: call[_BASES[basis]]}
+    members = f"from selected_calls where {_matching(chosen)}"
     earlier = f"(coalesce(started_at, 0), call_no) < ({call['started_at'] or 0!r}::double, {call['call_no']})"
     before, count = stored.rows(f"select count(*) filter ({earlier}), count(*) {members}", **chosen)[0]
     skipped = max(0, min(before - MOST_TURNS // 2, count - MOST_TURNS))
@@ -120,6 +114,10 @@ def conversation_around(stored: Connection, request_id: str) -> Conversation:
     )[0]
     turns = stored.records(f"select * {shown} {_IN_ORDER}")
     return Conversation(basis, call["conversation"], turns, skipped + 1, totals)
+
+
+def _count_alike(stored: Connection, call: Row, column: str) -> int:
+    return int(stored.value(f"select count(*) from selected_calls where {column} = $own", own=call[column]))
 
 
 def _matching(values: Row) -> str:

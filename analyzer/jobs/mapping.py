@@ -7,11 +7,10 @@ from typing import NamedTuple
 
 from analyzer.analysis.divergence.locating import body_of
 from analyzer.analysis.divergence.spans import changed_spans, paired_blocks
-from analyzer.jobs.inspecting import Block, blocks_of, reference_of, stored_call
-from analyzer.jobs.summarising import Row
+from analyzer.jobs.inspecting import Block, blocks_of, stored_call
 from analyzer.prompts.layout import LONG_LIVED, block_ids, markers
-from analyzer.store.connection import Connection
-from analyzer.store.lookups import calls_where, stored_texts
+from analyzer.store.connection import Connection, Row
+from analyzer.store.lookups import call_named, calls_where, request_of, stored_texts
 
 PEERS = 4
 _EXCERPT_CHARACTERS = 70
@@ -69,7 +68,7 @@ def prompt_map(stored: Connection, request_id: str) -> PromptMap | None:
                 changes[block.number] += _changed(other, block) if block.section == "tools" else []
     sections = [list(run) for _, run in groupby(blocks, lambda block: block.section)]
     return PromptMap(
-        stored.records(f"select * from requests where call_no = {call['call_no']}")[0],
+        request_of(stored, call),
         len(peers),
         [Stretch(edges[run[0].number], edges[run[-1].number + 1], run[0].section) for run in sections],
         [Stretch(edges[b.number], edges[b.number + 1], f"{b.path}: {b.label}") for b in blocks],
@@ -96,7 +95,7 @@ def _lasting_blocks(call: Row, peers: list[Row]) -> int:
 
 def _peers(stored: Connection, call: Row) -> list[Row]:
     """The previous turn if there is one, since the history is fixed for it. Else the template's latest calls."""
-    reference = reference_of(stored, call)
+    reference = call_named(stored, call["reference_request_id"])
     if reference and reference["blocks"] and call["unshared_tail_blocks"] is not None:
         return [reference]
     earlier = """select call_no from selected_calls where template_id = $template and dialect is not null

@@ -3,7 +3,8 @@
 import polars as pl
 
 from analyzer.analysis.changes import Change
-from analyzer.analysis.judging import HAS_BODY, in_replay_order
+from analyzer.analysis.judging import HAS_BODY
+from analyzer.analysis.replay.ordering import in_replay_order
 from analyzer.analysis.replay.turn import LEAST_LOSS_TOKENS, TURN_COLUMNS, Turn, turns_from
 from analyzer.analysis.whatif import PREDICTION_INPUTS, predict
 from analyzer.config import Config
@@ -17,17 +18,8 @@ from analyzer.store.selection import Selection, narrow
 c = pl.col
 _RESTORED = ("cause", "hit_blocks", "shared_blocks", "unshared_tail_blocks", "is_read_unexplained")
 _DERIVED = ("is_timed", "at", "ready_at", "short", "long", "style")
-_ORDERING = (
-    "started_at",
-    "source_file",
-    "source_line",
-    "tier",
-    "first_token_ms",
-    "duration_ms",
-    "predicted_read_tokens",
-    "call_no",
-)
-_STORED = {*TURN_COLUMNS, *PREDICTION_INPUTS, *_RESTORED, *_ORDERING}.difference(_DERIVED)
+_ORDERING = ("started_at", "source_file", "source_line", "tier", "first_token_ms", "duration_ms")
+_STORED = {*TURN_COLUMNS, *PREDICTION_INPUTS, *_RESTORED, *_ORDERING, "predicted_read_tokens"}.difference(_DERIVED)
 
 
 def what_if(
@@ -40,8 +32,8 @@ def what_if(
                 raise ConfigError(f"No template is called {template!r}. `cachewhy report` lists them.")
             narrow(stored, selection._replace(template_id=(template_id,)))
         calls = stored.frame(
-            f"select {', '.join(_STORED)}, cost_usd from selected_calls join (select call_no, cost_usd from requests) "
-            "using (call_no)"
+            f"""select {", ".join(_STORED)}, cost_usd
+            from selected_calls join (select call_no, cost_usd from requests) using (call_no)"""
         )
         names = stored.frame("select template_id, coalesce(name, template_id) as template from internal.templates")
     if calls.is_empty():

@@ -10,9 +10,10 @@ from analyzer.config import Alerts, Budget, Config, overridden
 from analyzer.errors import ConfigError
 from analyzer.ingest.sources import without_login
 from analyzer.jobs.analyzing import run
-from analyzer.jobs.committing import settle_buckets, store_pages
+from analyzer.jobs.committing import store_pages
 from analyzer.jobs.concluding import update_findings
-from analyzer.prompts.pages import narrowed
+from analyzer.jobs.exports import settle_buckets
+from analyzer.prompts.pages import Page
 from analyzer.store.connection import Connection, literal, query
 from analyzer.store.database import Location, reading, writing
 from analyzer.store.lookups import distinct_blocks, stored_texts
@@ -155,5 +156,5 @@ def _drop_unused_blocks(store: Connection) -> int:
         among = f"page_id in ({', '.join(map(str, page_ids[start : start + _PAGES_AT_A_TIME]))})"
         pages = store.rows(f"delete from internal.pages where {among} returning page_id, data")
         store.rows(f"delete from internal.blocks where {among}")
-        store_pages(store, (narrowed(data, stale[page_id]) for page_id, data in pages if stale[page_id]))
+        store_pages(store, (Page(number, [*stale[number]], data, False) for number, data in pages if stale[number]))
     return dropped

@@ -3,15 +3,14 @@
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from importlib.metadata import version
-from typing import Any
 
 from analyzer import __version__
-from analyzer.store.connection import Connection, query
+from analyzer.store.connection import Connection, Row, query
 from analyzer.store.selection import Selection
 
-Row = dict[str, Any]
 _STEPS = (60, 300, 900, 3600, 4 * 3600, 86_400, 7 * 86_400)
 _MOST_STEPS = 100
+_MOST_STREAKS = 10
 
 
 @dataclass
@@ -31,7 +30,7 @@ class Report:
 
 def stored_report(stored: Connection, selection: Selection) -> Report:
     totals = stored.records(query("report_totals"))[0]
-    templates = stored.records("select * from templates order by wasted_write_usd desc nulls last, cost_usd desc, name")
+    templates = ranked_templates(stored)
     exports, coverage = usage_exports(stored), read_coverage(stored)
     times = [row[key] for row in (totals, exports or {}) for key in ("first_at", "last_at") if row.get(key)]
     since, until = (at and datetime.fromtimestamp(at, UTC) for at in selection[:2])
@@ -47,6 +46,10 @@ def stored_report(stored: Connection, selection: Selection) -> Report:
         notes(stored, totals, templates, coverage),
         {"cachewhy": __version__, "genai-prices": version("genai-prices")},
     )
+
+
+def ranked_templates(stored: Connection) -> list[Row]:
+    return stored.records("select * from templates order by wasted_write_usd desc nulls last, cost_usd desc, name")
 
 
 def ranked_findings(stored: Connection, templates: list[Row]) -> list[Row]:
@@ -66,6 +69,14 @@ def cause_counts(stored: Connection) -> list[Row]:
         """select cause, count(*) as requests, sum(lost_tokens)::bigint as lost_tokens
         from selected_calls group by cause order by requests desc, cause"""
     )
+
+
+def versions(stored: Connection) -> list[Row]:
+    return stored.records("select * from versions order by version")
+
+
+def longest_streaks(stored: Connection) -> list[Row]:
+    return stored.records(f"select * from streaks order by requests desc, started_at limit {_MOST_STREAKS}")
 
 
 def avoidable_usd(findings: list[Row]) -> float | None:
@@ -109,15 +120,13 @@ def read_coverage(stored: Connection) -> Row:
     }
 
 
-def timeline(
-    stored: Connection, first_at: datetime, last_at: datetime, template: str | None = None
-) -> tuple[list[Row], int]:
+def timeline(stored: Connection, first_at: datetime, last_at: datetime) -> tuple[list[Row], int]:
     """Tokens over time, and the seconds in one step."""
     from_exports = not stored.value("select exists (from selected_calls)")
     finest = stored.value("select max(ended_at - started_at) from selected_buckets") if from_exports else 0
     least = max((last_at - first_at).total_seconds() / _MOST_STEPS, finest or 0)
     seconds = next((step for step in _STEPS if step >= least), _STEPS[-1])
-    return stored.records(query("timeline"), seconds=seconds, template=template, from_exports=from_exports), seconds
+    return stored.records(query("timeline"), seconds=seconds, from_exports=from_exports), seconds
 
 
 def notes(stored: Connection, totals: Row, templates: list[Row], coverage: Row) -> list[str]:

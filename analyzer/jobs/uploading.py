@@ -13,8 +13,7 @@ from pathlib import Path
 from xxhash import xxh3_64
 
 from analyzer.errors import CachewhyError, InputError
-from analyzer.jobs.summarising import Row
-from analyzer.store.connection import Connection
+from analyzer.store.connection import Connection, Row
 
 MOST_REJECTS = 200
 _PYTHON = [sys.executable, "-P", "-m"]

@@ -25,6 +25,7 @@ class Page(NamedTuple):
     page_id: int
     block_ids: list[int]
     data: bytes
+    is_whole: bool = True  # False where `data` holds other blocks too
 
 
 def pack(payloads: Mapping[int, bytes]) -> Iterator[Page]:
@@ -44,9 +45,12 @@ def unpack(data: bytes) -> dict[int, bytes]:
     return _decode(zstd.decompress(data))
 
 
-def narrowed(data: bytes, keep: set[int]) -> Page:
-    """The same page with only some of its blocks."""
-    return _page({block_id: payload for block_id, payload in unpack(data).items() if block_id in keep})
+def trimmed(page: Page) -> Page:
+    """The page with no text but that of its `block_ids`."""
+    if page.is_whole:
+        return page
+    keep = set(page.block_ids)
+    return _page({block_id: payload for block_id, payload in unpack(page.data).items() if block_id in keep})
 
 
 def role_and_body(payload: bytes) -> tuple[str, bytes]:

@@ -39,8 +39,9 @@ class Spool:
     def __init__(self, path: Path) -> None:
         self._path = path
         self._offsets = array("Q", [0])
-        self._page_ids: list[int] = []
+        self._pages: list[tuple[int, int]] = []  # the id of each, and its number of blocks if it is whole
         self._index = [pl.DataFrame(schema=_INDEX)]
+        self._shelf: Shelf | None = None
 
     def add(self, pages: Iterable[Page]) -> None:
         ids: list[int] = []
@@ -48,24 +49,29 @@ class Spool:
         with self._path.open("ab") as file:
             for page in pages:
                 ids += page.block_ids
-                numbers += [len(self._page_ids)] * len(page.block_ids)
-                self._page_ids.append(page.page_id)
+                numbers += [len(self._pages)] * len(page.block_ids)
+                self._pages.append((page.page_id, len(page.block_ids) if page.is_whole else 0))
                 self._offsets.append(self._offsets[-1] + file.write(page.data))
         self._index.append(pl.DataFrame([ids, numbers], _INDEX, orient="col"))
+        self._shelf = None
 
     def index(self) -> pl.DataFrame:
-        """Each block once, with the first page that holds it."""
-        return pl.concat(self._index).unique("block_id", keep="first", maintain_order=True)
+        """Each block once, with the first page that holds it, in order of id."""
+        if len(self._index) > 1:
+            self._index = [pl.concat(self._index).group_by("block_id").min().sort("block_id")]
+        return self._index[0]
 
-    def pages(self, wanted: pl.DataFrame) -> Iterator[tuple[Page, bool]]:
-        """The pages that hold part of the index, each with whether it holds nothing else."""
-        sizes = dict(pl.concat(self._index).group_by("page_no").len().iter_rows())
+    def pages(self, wanted: pl.DataFrame) -> Iterator[Page]:
+        """The pages that hold a part of the index, each with only those ids."""
         for number, ids in wanted.group_by("page_no").agg("block_id").sort("page_no").iter_rows():
-            yield Page(self._page_ids[number], ids, _read(self._path, self._offsets, number)), len(ids) == sizes[number]
+            page_id, blocks = self._pages[number]
+            yield Page(page_id, ids, _read(self._path, self._offsets, number), len(ids) == blocks)
 
     def shelf(self) -> Shelf:
-        ids, numbers = self.index().sort("block_id").get_columns()
-        return Shelf(self._path, self._offsets, array("Q", ids.to_list()), array("I", numbers.to_list()))
+        if not self._shelf:
+            ids, numbers = self.index().get_columns()
+            self._shelf = Shelf(self._path, self._offsets, array("Q", ids.to_list()), array("I", numbers.to_list()))
+        return self._shelf
 
 
 def _read(path: Path, offsets: "array[int]", number: int) -> bytes:

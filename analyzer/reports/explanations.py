@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from analyzer.analysis.changes import CHANGES
 from analyzer.analysis.divergence.locating import Divergence
 from analyzer.jobs.explaining import RequestExplanation, TemplateExplanation
-from analyzer.jobs.summarising import Row
 from analyzer.reports.document import Column, Contrast, Heading, Paragraph, Part, table
 from analyzer.reports.summary import causes_table, findings
+from analyzer.store.connection import Row
 from analyzer.tokens import are_exact_for, token_at
 from analyzer.words import counted, moment, number, percent, period, place, plain, spoken, usd
 
@@ -99,9 +99,7 @@ def comparison_document(changes: list[Divergence]) -> Iterator[Part]:
 def whatif_document(rows: list[Row], limit: int) -> Iterator[Part]:
     starts, ends = ([row[key] for row in rows if row[key]] for key in ("first_at", "last_at"))
     yield Heading(f"What if: {period(min(starts, default=None), max(ends, default=None))}", 1)
-    effective = sorted(
-        (row for row in rows if abs(row["saving_usd"] or 0) >= _NEGLIGIBLE_USD), key=lambda row: -row["saving_usd"]
-    )
+    effective = [row for row in rows if abs(row["saving_usd"] or 0) >= _NEGLIGIBLE_USD]
     changes = dict.fromkeys(row["change"] for row in rows)
     for change in changes:
         own = [row for row in rows if row["change"] == change]

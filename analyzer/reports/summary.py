@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator
 
-from analyzer.jobs.summarising import Report, Row, avoidable_usd
+from analyzer.jobs.summarising import Report, avoidable_usd
 from analyzer.reports.document import Chart, Column, Contrast, Heading, Paragraph, Part, Table, table
+from analyzer.store.connection import Row
 from analyzer.words import counted, moment, number, percent, period, plain, usd
 
 STREAKS = {
@@ -11,6 +12,11 @@ STREAKS = {
     "stalled": "read no more than the one before and wrote in vain",
     "no_read": "were long enough to cache and read nothing",
 }
+EXPORT_ADVICE = (
+    "An aggregate export shows where cache money goes, but not why. Log each call's usage to get streaks and unread "
+    "writes, and its request body to get the diverging token (docs/recording.md)."
+)
+_NO_FINDINGS = "None: no recurring miss that a change of yours would cure."
 _NOTABLE_PENDING_SHARE = 0.1
 _USAGE: dict[str, Column] = {
     "Input tokens": ("prompt_tokens", number),
@@ -53,14 +59,9 @@ def summary(report: Report, limit: int, chart: Chart | None = None) -> Iterator[
 def findings(rows: list[Row], limit: int, causes: list[Row], is_priced: bool) -> Iterator[Part]:
     if not rows:
         unknown = sum(row["requests"] for row in causes if row["cause"] == "unknown")
-        doubts = [f"{counted(unknown, 'call')} could not be judged"] * bool(unknown) + ["some calls have no price"] * (
-            not is_priced
-        )
-        yield Paragraph(
-            f"None proven: {' and '.join(doubts)}."
-            if doubts
-            else "None: no recurring miss that a change of yours would cure."
-        )
+        doubts = [f"{counted(unknown, 'call')} could not be judged"] if unknown else []
+        doubts += [] if is_priced else ["some calls have no price"]
+        yield Paragraph(f"None proven: {' and '.join(doubts)}." if doubts else _NO_FINDINGS)
     for row in rows[:limit]:
         yield Heading(f"{row['rank']}. {row['template']}", 3)
         yield Paragraph(_standing(row), lead=headline(row))
@@ -107,15 +108,10 @@ def coverage_line(coverage: Row, totals: Row) -> str:
 
 
 def _standing(finding: Row) -> str:
-    after = (
-        ""
-        if finding["hit_ratio_after_fix"] is None
-        else f", about {percent(finding['hit_ratio_after_fix'])} with the fix"
-    )
+    ratio, achieved = finding["hit_ratio_after_fix"], finding["achieved_saving_usd"]
+    after = "" if ratio is None else f", about {percent(ratio)} with the fix"
     if finding["status"] == "resolved":
-        saved = (
-            "" if finding["achieved_saving_usd"] is None else f", which has saved {usd(finding['achieved_saving_usd'])}"
-        )
+        saved = "" if achieved is None else f", which has saved {usd(achieved)}"
         status = f"resolved after {moment(finding['last_seen_at'])}{saved}"
     else:
         status = finding["status"] + (f", since {moment(finding['first_seen_at'])}" if finding["first_seen_at"] else "")
@@ -176,9 +172,3 @@ def _usage_exports(usage: Row, limit: int) -> Iterator[Part]:
         columns: dict[str, Column] = {"From": ("started_at", moment), **by_key, "Written": ("write_tokens", number)}
         yield table(periods[:limit], columns | {"Write spend": _USAGE["Write spend"]}, text_columns=3)
     yield Paragraph(EXPORT_ADVICE, is_aside=True)
-
-
-EXPORT_ADVICE = (
-    "An aggregate export shows where cache money goes, but not why. Log each call's usage to get streaks and unread "
-    "writes, and its request body to get the diverging token (docs/recording.md)."
-)

@@ -1,5 +1,6 @@
 """A connection to the database, with DuckDB's errors translated."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -15,7 +16,10 @@ from analyzer.errors import StoreError
 if TYPE_CHECKING:
     import polars as pl
 
+Row = dict[str, Any]
+
 ROW_GROUP_ROWS = 32_768  # small enough for a night's calls to be stored and queried on all cores
+_HELD = re.compile("(?<!b)lock|handle conflict|already open")
 _SETTINGS: dict[str, Any] = {
     "autoinstall_known_extensions": False,
     "autoload_known_extensions": False,
@@ -53,11 +57,7 @@ class Connection:
             self.duckdb.execute("set timezone = 'UTC'; set enable_progress_bar = false")
         except duckdb.Error as error:
             self.duckdb.close()
-            if (
-                "lock" in str(error).replace("block", "")
-                or "handle conflict" in str(error)
-                or "already open" in str(error)
-            ):
+            if _HELD.search(str(error)):
                 raise Locked(str(error)) from None
             raise StoreError(f"Cannot open {path} as a database: {error}. Choose another file with --db.") from None
 
@@ -79,7 +79,7 @@ class Connection:
             names = distinct_names([column[0] for column in result.description or ()])
             return names, result.fetchmany(most_rows) if most_rows else result.fetchall()
 
-    def records(self, query: str, /, **given: Any) -> list[dict[str, Any]]:
+    def records(self, query: str, /, **given: Any) -> list[Row]:
         names, rows = self.table(query, **given)
         return [dict(zip(names, row, strict=True)) for row in rows]
 

@@ -6,14 +6,9 @@ from functools import lru_cache
 from typing import Any
 
 from analyzer.prompts.pages import Page, Texts, unpack
-from analyzer.store.connection import Connection
+from analyzer.store.connection import Connection, Row
 
 _RANGE_ROWS = 64
-Row = dict[str, Any]
-
-
-def next_run_id(stored: Connection) -> int:
-    return int(stored.value("select coalesce(max(run_id), 0) + 1 from internal.runs"))
 
 
 def template_named(stored: Connection, identifier: str) -> str | None:
@@ -33,6 +28,15 @@ def calls_where(stored: Connection, column: str, values: Sequence[object]) -> di
     rows = stored.rows(f"select rowid from internal.calls where {column} in (select unnest($wanted))", wanted=values)
     listed = ", ".join(str(row) for (row,) in rows) or "null"
     return {call[column]: call for call in stored.records(f"select * from internal.calls where rowid in ({listed})")}
+
+
+def call_named(stored: Connection, request_id: str | None) -> Row | None:
+    return calls_where(stored, "request_id", [request_id] if request_id else []).get(request_id)
+
+
+def request_of(stored: Connection, call: Row) -> Row:
+    """A stored call's row of the `requests` view."""
+    return stored.records(f"select * from requests where call_no = {call['call_no']}")[0]
 
 
 def distinct_blocks(prompts: Iterable[bytes | None]) -> set[int]:
@@ -56,7 +60,7 @@ def pages_holding(stored: Connection, block_ids: Iterable[int]) -> list[Page]:
     )
     in_range = "select page_id, data from internal.pages where rowid between {} and {}"
     data = {page_id: packed for bounds in ranges for page_id, packed in stored.rows(in_range.format(*bounds))}
-    return [Page(page_id, ids, data[page_id]) for page_id, ids in wanted]
+    return [Page(page_id, ids, data[page_id], is_whole=False) for page_id, ids in wanted]
 
 
 def stored_texts(stored: Connection, prompts: Iterable[bytes | None]) -> Texts:

@@ -3,11 +3,10 @@
 import gzip
 import hashlib
 import re
-from base64 import b64decode
+from binascii import a2b_base64
 from functools import cache
 from importlib.resources import files
 from typing import TYPE_CHECKING, NamedTuple
-from unittest.mock import patch
 
 from analyzer.errors import CachewhyError
 
@@ -49,6 +48,8 @@ def token_at(text: str, offset: int) -> str | None:
 
 @cache
 def _encoding() -> "tiktoken.Encoding":
+    from unittest.mock import patch
+
     import tiktoken
     from tiktoken_ext import openai_public
 
@@ -61,4 +62,5 @@ def _shipped_ranks(url: str, expected_hash: str) -> dict[bytes, int]:
     data = gzip.decompress(files(__package__).joinpath("o200k_base.tiktoken.gz").read_bytes())
     if hashlib.sha256(data).hexdigest() != expected_hash:
         raise CachewhyError("The bundled token vocabulary is damaged. Install cachewhy again.")
-    return {b64decode(token): int(rank) for token, rank in map(bytes.split, data.splitlines())}
+    words = data.split()
+    return dict(zip(map(a2b_base64, words[::2]), map(int, words[1::2]), strict=True))

@@ -3,7 +3,7 @@
 import streamlit as st
 
 from analyzer.jobs import inspecting
-from analyzer.jobs.summarising import Row
+from analyzer.store.connection import Row
 from analyzer.words import counted, moment
 from dashboards import address, data, drawing, filters
 

@@ -79,10 +79,8 @@ def _refined(was: str, now: str, span: Span, patterns: list[re.Pattern[str]]) ->
         yield span
         return
     old, new = patterns[0].findall(was, span.old_start, span.old_end), patterns[0].findall(now, span.start, span.end)
-    old_at, new_at = (
-        [*accumulate(map(len, old), initial=span.old_start)],
-        [*accumulate(map(len, new), initial=span.start)],
-    )
+    old_at = [*accumulate(map(len, old), initial=span.old_start)]
+    new_at = [*accumulate(map(len, new), initial=span.start)]
     head = next((n for n, (a, b) in enumerate(zip(old, new, strict=False)) if a != b), min(len(old), len(new)))
     ends = zip(reversed(old[head:]), reversed(new[head:]), strict=False)
     tail = next((n for n, (a, b) in enumerate(ends) if a != b), min(len(old), len(new)) - head)

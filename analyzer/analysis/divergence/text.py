@@ -110,11 +110,8 @@ def _kind(was: str, now: str, at: int) -> str:
     old_rest, new_rest = ("".join(text[at:].split()) for text in (was, now))
     reach = min(len(old_rest), len(new_rest))
     is_space = was[at : at + 1].isspace() or now[at : at + 1].isspace()
-    return (
-        "whitespace"
-        if is_space and old_rest[:reach] == new_rest[:reach] and (reach or old_rest == new_rest)
-        else "text"
-    )
+    is_otherwise_alike = old_rest[:reach] == new_rest[:reach] if reach else old_rest == new_rest
+    return "whitespace" if is_space and is_otherwise_alike else "text"
 
 
 def _value_at(pattern: re.Pattern[str], text: str, at: int) -> re.Match[str] | None:

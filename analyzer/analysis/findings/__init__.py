@@ -32,3 +32,4 @@ CAUSES = {
     cause.slug: cause
     for cause in (no_fault.HIT, no_fault.COLD_START, *FIXABLE, no_fault.PROVIDER_MISS, no_fault.UNKNOWN)
 }
+OPEN_CAUSES = [cause.slug for cause in FIXABLE if cause.rests_on_later_calls]

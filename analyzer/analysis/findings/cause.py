@@ -2,15 +2,15 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import polars as pl
 
 from analyzer.analysis.changes import Change
 from analyzer.analysis.divergence.locating import Divergence
 from analyzer.providers.rules import Rules
+from analyzer.store.connection import Row
 
-Row = dict[str, Any]
 IS_NEXT_TURN = pl.col("unshared_tail_blocks").is_not_null()
 
 
@@ -19,7 +19,7 @@ class Evidence:
     call: Row  # a typical recent request, with its verdict
     rules: Rules
     fix: Change
-    other_changes: list[Divergence] = field(default_factory=list)
+    other_changes: list[Divergence]
 
     def marker(self, is_long: bool = False) -> str:
         """A breakpoint, as this request's API spells it."""
@@ -51,6 +51,7 @@ class Cause:
     fixes: tuple[Change, ...] = ()  # the simplest first
     worth_pricing: dict[Change, pl.Expr] = field(default_factory=dict)  # what a request must show before a replay
     rests_on_absence: bool = False  # so a partial log cannot show it
+    rests_on_later_calls: bool = False  # so its evidence can change until the write has expired
     shows_in: pl.Expr | None = None  # the requests that are evidence, if not those with this cause
 
     def affected(self) -> pl.Expr:

@@ -18,15 +18,10 @@ def advise(evidence: Evidence) -> Advice:
     if call["detail"]:
         fix = "Check that the gateway passes cache markers on for this model's name or alias."
         return Advice(f"{repeated}. {call['detail']}", fix)
-    fix = f"Add a cache breakpoint to {where}" + (
-        ", and one after the instructions." if evidence.fix is MARK_TURNS else "."
-    )
-    return Advice(
-        f"{repeated}, because they have no cache breakpoint.",
-        fix,
-        f"{where}: no marker",
-        f"{where}: {evidence.marker()}",
-    )
+    summary = f"{repeated}, because they have no cache breakpoint."
+    second = ", and one after the instructions" if evidence.fix is MARK_TURNS else ""
+    fix = f"Add a cache breakpoint to {where}{second}."
+    return Advice(summary, fix, f"{where}: no marker", f"{where}: {evidence.marker()}")
 
 
 CAUSE = Cause(

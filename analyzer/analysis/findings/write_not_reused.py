@@ -2,7 +2,7 @@ import polars as pl
 
 from analyzer.analysis.changes import UNMARK_LAST
 from analyzer.analysis.findings.cause import IS_NEXT_TURN, Advice, Cause, Evidence
-from analyzer.prompts.layout import block_path, markers
+from analyzer.prompts.layout import WIDTH, block_path, markers
 
 _LEAST_UNREAD_TOKENS = 256
 _IS_FIRST_CALL = (pl.col("cause") == "cold_start") & pl.col("idle_seconds").is_null() & ~pl.col("is_inferred")
@@ -25,12 +25,10 @@ def advise(evidence: Evidence) -> Advice:
         return Advice(
             summary, fix, '"prompt_cache_options": {"mode": "implicit"}', '"prompt_cache_options": {"mode": "explicit"}'
         )
-    where = block_path(
-        call["dialect"], call["layout"], max(markers(call["layout"]), default=len(call["blocks"]) // 8) - 1
-    )
-    return Advice(
-        summary, f"Remove the cache breakpoint from {where}.", f"{where}: {evidence.marker()}", f"{where}: no marker"
-    )
+    end = max(markers(call["layout"]), default=len(call["blocks"]) // WIDTH)
+    where = block_path(call["dialect"], call["layout"], end - 1)
+    fix = f"Remove the cache breakpoint from {where}."
+    return Advice(summary, fix, f"{where}: {evidence.marker()}", f"{where}: no marker")
 
 
 CAUSE = Cause(
@@ -46,6 +44,7 @@ CAUSE = Cause(
     fixes=(UNMARK_LAST,),
     worth_pricing={UNMARK_LAST: ~_IS_FIRST_CALL},
     rests_on_absence=True,
+    rests_on_later_calls=True,
     shows_in=pl.col("cause").is_in(["hit", "cold_start", "ttl_expired", "unknown"])
     & (pl.col("unread_tokens") >= _LEAST_UNREAD_TOKENS)
     & ~IS_NEXT_TURN,

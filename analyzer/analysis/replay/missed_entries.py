@@ -26,11 +26,8 @@ def blame_entry(turn: Turn, match: Match, readable: Match | None) -> None:
     """The cache had this very prefix, and the request did not read it."""
     entry = match.entry
     tokens = entry.tokens if entry.holder.model == turn.model else min(entry.tokens, 1) * turn.tokens_at(match.end)
-    if (
-        not entry.is_exact
-        and turn.rules.style != "automatic"
-        and tokens < _UNCERTAIN_MINIMUM * turn.rules.minimum_tokens
-    ):
+    may_be_too_short = not entry.is_exact and tokens < _UNCERTAIN_MINIMUM * turn.rules.minimum_tokens
+    if may_be_too_short and turn.rules.style != "automatic":
         return
     reachable = readable.entry.tokens if readable and readable is not match else 0
     if tokens - reachable >= LEAST_LOSS_TOKENS:

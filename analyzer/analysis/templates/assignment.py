@@ -2,9 +2,8 @@
 
 from array import array
 from collections import Counter
-from collections.abc import Container
 from dataclasses import dataclass, field
-from itertools import chain, count
+from itertools import chain
 from typing import NamedTuple
 
 import polars as pl
@@ -92,7 +91,7 @@ def _discover(
             )
     clusters = cluster([*seeds.values(), *fresh])
     templates_with = Counter(chain.from_iterable(one.phrase_set for one in clusters))
-    names = {template.name for template in known.templates}
+    names = {template.name: 1 for template in known.templates}
     by_wording: dict[int, str] = {}
     merged_into: dict[str, str] = {}
     templates = []
@@ -104,10 +103,8 @@ def _discover(
             name = stored[own_id].name
         else:
             own_id = template_id("discovered", one.wordings[0])
-            name = _unused(
-                name_for(one, [sketches[wording] for wording in one.wordings[:4]], templates_with, texts), names
-            )
-            names.add(name)
+            examples = [sketches[wording] for wording in one.wordings[:4]]
+            name = _claimed(name_for(one, examples, templates_with, texts), names)
         by_wording |= dict.fromkeys(one.wordings, own_id)
         merged_into |= {other: own_id for other in one.stored_ids if other != own_id}
         phrases = array("Q", one.phrases).tobytes()
@@ -115,7 +112,11 @@ def _discover(
     return by_wording, templates, merged_into
 
 
-def _unused(name: str | None, taken: Container[str | None]) -> str | None:
-    if name is None or name not in taken:
-        return name
-    return next(numbered for number in count(2) if (numbered := f"{name} ({number})") not in taken)
+def _claimed(name: str | None, last_numbers: dict[str | None, int]) -> str | None:
+    """The name, with the next free number if it is taken."""
+    free = name
+    while name and free in last_numbers:
+        last_numbers[name] += 1
+        free = f"{name} ({last_numbers[name]})"
+    last_numbers[free] = 1
+    return free

@@ -109,9 +109,8 @@ class Langfuse(Format):
         is_whole = total == given + (output or 0)  # nothing was split out of either count
         if not is_whole and (outputs := [key for key in others if key.startswith(("output", "thoughts"))]):
             output = sum(usage.count(key) or 0 for key in outputs) + (output or 0)
-        if given >= cached and (total == given + (output or 0) or not usage.has_any("input", "input_tokens")):
-            return inclusive(given, read, write, long_write, output)
-        if given >= cached and _is_early_otel(row, metadata):
+        is_named_inclusive = not usage.has_any("input", "input_tokens")
+        if given >= cached and (total == given + (output or 0) or is_named_inclusive or _is_early_otel(row, metadata)):
             return inclusive(given, read, write, long_write, output)
         from_litellm = "litellm" in (row.text("name") or "") or metadata.has("litellm_response_cost")
         if write and given >= write and (from_litellm or total == given + (read or 0) + (output or 0)):

@@ -23,9 +23,8 @@ class OpenAiUsage(Format):
         start, end = period.time("start_time"), period.time("end_time")
         if not start or not end:
             raise ValueError("it has no start_time or end_time")
-        for row in (
-            map(Row, period.json("results", "result") or ()) if period.has_any("results", "result") else [period]
-        ):
+        is_nested = period.has_any("results", "result")
+        for row in map(Row, period.json("results", "result") or ()) if is_nested else [period]:
             if (prompt := row.count("input_tokens")) is None:
                 continue  # an idle period
             if not row.has("output_tokens"):

@@ -22,11 +22,8 @@ class OpenCode(Format):
         if not call.prompt_tokens:
             self.batch.tally.failed_calls += message.get("error") is not None
             return
-        call.request_id, call.model, call.started_at = (
-            message.text("id"),
-            message.text("modelID"),
-            times.time("created"),
-        )
+        call.request_id, call.model = message.text("id"), message.text("modelID")
+        call.started_at = times.time("created")
         call.duration_ms = elapsed_ms(call.started_at, times.time("completed"))
         call.conversation, call.service = message.text("sessionID"), "OpenCode"
         self.batch.add(call)

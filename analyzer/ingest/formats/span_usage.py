@@ -50,9 +50,8 @@ def span_call(attributes: Row, is_exclusive: bool = False) -> tuple[Call | None,
     """The call, and whether its input count left the cache out, which is against the conventions."""
     if attributes.has("input_tokens", "cache_read_tokens", "cache_creation_tokens"):  # Claude Code's own spans
         read, write = attributes.count("cache_read_tokens"), attributes.count("cache_creation_tokens")
-        return exclusive(
-            attributes.count("input_tokens") or 0, read, write, None, attributes.count("output_tokens")
-        ), False
+        plain, output = attributes.count("input_tokens") or 0, attributes.count("output_tokens")
+        return exclusive(plain, read, write, None, output), False
     given, read = attributes.count(*_INPUT), attributes.count(*_READ)
     if not given and not read:
         return None, False

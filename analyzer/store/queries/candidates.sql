@@ -1,4 +1,4 @@
--- One row per template and cause that occurred in it, with the columns of analysis.selection.Candidate.
+-- One row per template and cause that occurred in it, with the columns of analysis.choosing.Candidate.
 with usage as materialized (
     select
         template_id, is_partial, requests as all_requests,

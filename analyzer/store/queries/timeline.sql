@@ -1,8 +1,8 @@
--- One row per step of $seconds: the calls of $template, or of all templates, else the aggregate exports.
+-- One row per step of $seconds: the calls, else the aggregate exports.
 with usage as (
     select started_at, prompt_tokens, uncached_tokens, read_tokens, write_tokens
     from requests
-    where not $from_exports and coalesce(template_id = $template, true)
+    where not $from_exports
     union all
     select started_at, prompt_tokens, uncached_tokens, read_tokens, write_tokens from usage_buckets where $from_exports
 )

@@ -1,0 +1,109 @@
+"""Reads a run's unread files, and tells the user what was wrong with them."""
+
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
+from typing import NamedTuple
+
+import polars as pl
+
+from analyzer.config import Config
+from analyzer.errors import ConfigError, InputError
+from analyzer.ingest.formats import EXPECTED
+from analyzer.ingest.formats.table import FIELDS
+from analyzer.ingest.logs import EMPTY
+from analyzer.ingest.reading import Intake, read_sources
+from analyzer.ingest.sources import Bookmark, Source
+from analyzer.jobs.outcome import Outcome, Progress
+from analyzer.prompts.spool import Spool
+from analyzer.providers import prices
+from analyzer.store.database import Writer
+from analyzer.workers import Workers, cluster_workers
+
+_MOST_PROBLEMS = 10
+
+
+class Plan(NamedTuple):
+    """What a run has to do, and what it does that with."""
+
+    sources: list[Source]
+    bookmarks: dict[str, Bookmark]
+    has_new_settings: bool
+    config: Config
+    writer: Writer
+    cluster: str | None
+    progress: Progress
+
+    @property
+    def stored_bytes(self) -> int:
+        return sum(source.size for source in self.sources)
+
+
+def gather(plan: Plan, workers: Workers, spool: Spool, outcome: Outcome) -> Intake:
+    if unknown := plan.config.fields.keys() - FIELDS.keys():
+        raise ConfigError(f"There is no field called {min(unknown)!r}. Choose from: {', '.join(FIELDS)}.")
+    total = plan.stored_bytes
+
+    def advance(done: int) -> None:
+        plan.progress("Reading", min(done, total), total)
+
+    with (
+        cluster_workers(plan.cluster) if plan.cluster else nullcontext(workers) as readers,
+        ThreadPoolExecutor(1) as meanwhile,
+    ):
+        preparing = meanwhile.submit(_prepare, plan.writer)
+        intake = read_sources(plan.sources, plan.bookmarks, plan.config, readers, spool, advance)
+        preparing.result()
+    outcome.usage_rows = len(intake.buckets)
+    _note_repeats(intake.calls, outcome)
+    _note_problems(intake, plan.sources, outcome)
+    if not _is_usable(intake, outcome, plan.writer):
+        problems = outcome.errors + outcome.warnings
+        raise InputError("\n".join(problems[:_MOST_PROBLEMS]) or f"No log files were found. {EXPECTED}")
+    return intake
+
+
+def _prepare(writer: Writer) -> None:
+    if writer.is_new:
+        writer.prepare()
+    prices.load()
+
+
+def _note_repeats(calls: pl.DataFrame, outcome: Outcome) -> None:
+    is_anonymous = pl.col("request_id").str.starts_with("record_") & pl.col("started_at").is_null()
+    ids = calls.select(pl.col("request_id").filter(is_anonymous)).to_series()
+    if repeats := len(ids) - ids.n_unique():
+        outcome.warnings.append(
+            f"{repeats:,} records repeat another exactly, and have no id and no time, so they count as duplicates. "
+            "If they are separate calls, log the response id or a timestamp."
+        )
+
+
+def _note_problems(intake: Intake, read: list[Source], outcome: Outcome) -> None:
+    outcome.rejects = sum(len(tally.rejects) for tally in intake.tallies.values())
+    used = {
+        t.source
+        for t in intake.tallies.values()
+        if t.calls + t.buckets + t.failed_calls or intake.resumed_after[t.name]
+    }
+    named = {source.name for source in read if source.was_named and source.size}
+    for tally in intake.tallies.values():
+        if tally.problem:
+            problem = f"{tally.name}: {tally.problem.rstrip('.')}."
+        elif tally.rejects:
+            (line, reason), count = tally.rejects[0], len(tally.rejects)
+            more = f" {count - 1:,} more records were rejected." if count > 1 else ""
+            problem = f"{tally.name}, line {line}: {reason}.{more}"
+        else:
+            continue
+        (outcome.errors if tally.source in named - used else outcome.warnings).append(problem)
+
+
+def _is_usable(intake: Intake, outcome: Outcome, writer: Writer) -> bool:
+    tallies = intake.tallies.values()
+    if any(tally.calls + tally.buckets + tally.failed_calls for tally in tallies) or outcome.files_skipped:
+        return True
+    if tallies and not outcome.rejects and writer.is_new:
+        formats = ", ".join(sorted({tally.format or "" for tally in tallies}))
+        outcome.errors.append(f"The files were recognised ({formats}), but hold no model calls with usage. {EXPECTED}")
+    # An empty folder, a rotated file or a line still being written is no error for a database that is being kept up.
+    return not writer.is_new and not outcome.errors and all(tally.format or tally.problem == EMPTY for tally in tallies)
