@@ -8,6 +8,7 @@ import sys
 
 import polars as pl
 import pytest
+from reading import exchange
 from running import COMMAND
 
 from analyzer.cli import app
@@ -86,7 +87,7 @@ def test_sql_gives_the_same_rows_in_every_format(demo):
     assert json.loads(demo.cli("sql", query, "--format", "json").stdout) == expected
     printed = csv.DictReader(io.StringIO(demo.cli("sql", query, "--format", "csv").stdout))
     assert list(printed) == [{key: str(value) for key, value in row.items()} for row in expected]
-    demo.cli("sql", query, "--format", "parquet", "--output", "rows.parquet")
+    demo.cli("sql", query, "--output", "rows.parquet")
     assert pl.read_parquet(demo.folder / "rows.parquet").to_dicts() == expected
     assert str(expected[0]["tokens"]) in demo.cli("sql", query).stdout
 
@@ -103,6 +104,21 @@ def test_a_report_keeps_to_its_period_and_names_it(demo):
         "당신은 온라인 쇼핑",
     ]
     assert "no calls, since 2030-01-01" in demo.cli("report", "--since", "2030-01-01").stdout
+
+
+def test_a_period_says_that_it_leaves_out_calls_without_a_time(tool):
+    tool.feed([exchange(), exchange(timestamp=None)])
+    assert "left out because a period was given: 1." in tool.cli("report", "--since", "2026-01-01").stdout
+    assert "because a period" not in tool.cli("report").stdout
+
+
+@pytest.mark.parametrize(
+    ("arguments", "start"),
+    [(["a.HTML"], "<!doctype"), (["a.md"], "# Prompt"), (["a.txt"], "Prompt"), (["a.html", "--format", "json"], "{")],
+)
+def test_a_file_name_sets_the_format_unless_one_is_given(demo, tmp_path, arguments, start):
+    demo.cli("report", "-o", tmp_path / arguments[0], *arguments[1:])
+    assert (tmp_path / arguments[0]).read_text("utf-8").startswith(start)
 
 
 def test_the_demo_keeps_out_of_the_users_database(tool):

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 import analyzer
 from analyzer.analysis.divergence.spans import changed_spans
-from analyzer.analysis.divergence.text import first_change
+from analyzer.analysis.divergence.text import common_prefix, common_suffix, first_change
 from analyzer.tokens import are_exact_for, pieces
 from sample_logs.writing import cached, claude, said, text
 
@@ -145,3 +145,11 @@ def test_a_comparison_names_the_settings_that_differ(compare):
     was = claude([cached("Rules")], QUESTION)
     now = claude([text("Rules")], QUESTION, model="claude-opus-4-8", tool_choice={"type": "any"})
     assert [path for path, _, _ in compare(was, now)] == ["model", "cache markers", "tool_choice"]
+
+
+@given(st.integers(0, 700), st.binary(max_size=300), st.binary(max_size=300), st.sampled_from([1, 8]))
+def test_common_ends_are_those_that_a_walk_finds(length, one, other, unit):
+    shared = (bytes(range(256)) * 3)[:length]
+    walked = len(commonprefix([shared + one, shared + other]))
+    assert common_prefix(shared + one, shared + other, unit) == walked // unit
+    assert common_suffix((shared + one)[::-1], (shared + other)[::-1]) == walked

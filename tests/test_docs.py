@@ -2,36 +2,23 @@
 
 import json
 import re
-import shlex
 import shutil
-from itertools import takewhile
 
+import httpx2
 import pytest
-import typer
 from generated_docs import pages
+from loopback import serving
+from manual import MANUAL, arguments_of, blocks, command_lines
 from running import ROOT
 from typer.testing import CliRunner
 
 from analyzer.cli import app
 from analyzer.config import load_config
 from analyzer.providers.rules import Rulebook
+from benchmarks.browser import served
 from sample_logs import story
 from sample_logs.provider import exchanges
 from sample_logs.writing import START, Writer, write_log
-
-MANUAL = {path: path.read_text("utf-8") for path in (ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md")))}
-COMMAND_LINE = re.compile(r"^(?:    )?(?:uv run )?cachewhy ((?:.*\\\n)*.*)$", re.MULTILINE)
-# These need a server or a browser, and run in tests of their own. Here they are only parsed.
-NEEDS_MORE = re.compile(r"://|--cluster|--webhook|^dashboard|^demo(?! --no-dashboard)")
-
-
-def blocks(language):
-    return [block for page in MANUAL.values() for block in re.findall(rf"```{language}\n(.*?)```", page, re.DOTALL)]
-
-
-def command_lines():
-    examples = [*blocks("sh"), MANUAL[ROOT / "docs" / "commands.md"]]
-    return sorted({line.replace("\\\n", " ") for text in examples for line in COMMAND_LINE.findall(text)})
 
 
 @pytest.fixture(scope="module")
@@ -51,14 +38,19 @@ def analysed(project, tmp_path):
     assert CliRunner().invoke(app, ["analyze", "logs"]).exit_code == 0
 
 
-@pytest.mark.parametrize("line", command_lines())
+@pytest.mark.parametrize("line", command_lines("nothing"))
 def test_a_command_in_the_manual_runs(analysed, line):
-    name, *arguments = takewhile(lambda word: word not in ("|", ">", ">>"), shlex.split(line, comments=True))
-    if NEEDS_MORE.search(line):
-        assert typer.main.get_command(app).commands[name].make_context(name, arguments).params
-        return
-    done = CliRunner().invoke(app, [name, *arguments], catch_exceptions=False)
+    alerts = []
+    with serving(lambda path, body: alerts.append(body) or (200, {}, [])) as webhook:
+        done = CliRunner().invoke(app, arguments_of(line.replace("$SLACK_WEBHOOK", webhook)), catch_exceptions=False)
     assert done.exit_code in (0, 3), done.output
+    assert bool(alerts) == ("--webhook" in line)
+
+
+@pytest.mark.parametrize("line", command_lines("server"))
+def test_a_command_in_the_manual_serves(tmp_path, line):
+    with served(tmp_path / "cachewhy.duckdb", *arguments_of(line)) as address:
+        assert "Streamlit" in httpx2.get(address, trust_env=False).text
 
 
 def test_the_python_example_runs(analysed, capsys):

@@ -105,3 +105,15 @@ def test_mapping_covers_any_columns(tool):
     options = [f"--field={name}={column}" for name, column in fields.items()]
     assert tool.cli("analyze", "log.jsonl", *options, "--input-excludes-cache").returncode == 0
     assert tool.rows("select prompt_tokens, read_tokens, hour(started_at) from requests") == [(1700, 700, 9)]
+
+
+def test_a_late_row_settles_a_file_that_is_read_in_parts_and_grows(tool, monkeypatch):
+    monkeypatch.setattr("analyzer.ingest.planning.SMALL_FILE_BYTES", 500)
+    monkeypatch.setattr("analyzer.ingest.planning.TASK_BYTES", 1500)
+    rows = [row(input_tokens=2000, **CACHE) for _ in range(40)] + [row(input_tokens=100, **CACHE)]
+    tool.feed(rows)
+    tool.feed([*rows, row(input_tokens=2000, **CACHE)])
+    assert tool.rows("select prompt_tokens, count(*) from requests group by all order by all") == [
+        (1000, 1),
+        (2900, 41),
+    ]

@@ -177,3 +177,14 @@ def test_key_order_that_storage_changed_is_never_blamed(tool, name):
         one["input_schema"]["properties"] = dict(shuffler.sample(list(one["input_schema"]["properties"].items()), 3))
     tool.analyze(WRITERS[name](records, tool.folder / "log"))
     assert tool.value("select count(*) from requests where cause = 'prefix_changed'") == 0
+
+
+def test_a_late_span_settles_a_file_that_is_read_in_parts_but_no_other_file(tool, monkeypatch):
+    monkeypatch.setattr("analyzer.ingest.planning.SMALL_FILE_BYTES", 500)
+    monkeypatch.setattr("analyzer.ingest.planning.TASK_BYTES", 3000)
+    files = {
+        "late": lines(*(otlp(gen_ai(2000)) for _ in range(20)), otlp(gen_ai(100))),
+        "other": lines(otlp(gen_ai(2000))),
+    }
+    cases = Cases(tool.folder, files)
+    assert [cases.totals(name).prompt for name in files] == [20 * 2900 + 1000, 2000]

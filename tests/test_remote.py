@@ -14,6 +14,7 @@ import boto3
 import pytest
 from distributed import Client, LocalCluster, WorkerPlugin
 from loopback import serving
+from manual import arguments_of, command_lines
 from moto.server import ThreadedMotoServer
 from nights import add_day, day, results
 from running import Tool
@@ -143,7 +144,8 @@ def test_an_at_sign_in_a_key_or_an_option_is_no_login():
 
 
 @pytest.fixture(scope="module")
-def cluster():
+def cluster(endpoint):
+    """Its workers inherit the settings for the local S3 server."""
     options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "worker_dashboard_address": "127.0.0.1:0"}
     with (
         LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster,
@@ -171,3 +173,14 @@ def test_a_cluster_gives_the_same_result_although_a_worker_is_killed(tool, clust
     run([local.folder / "logs"], tool.db, Config(), cluster.scheduler.address)
     assert killed.exists()
     assert results(tool) == results(local)
+
+
+@pytest.mark.parametrize("line", command_lines("bucket"))
+def test_a_command_in_the_manual_reads_a_bucket(tool, endpoint, cluster, line):
+    logs = Bucket(endpoint, "logs")
+    logs.put("llm/1.jsonl", json_lines(day(1)))
+    line = line.replace("s3://logs/llm/ ", logs.url("llm/") + " ")
+    line = line.replace("minio.internal:9000", endpoint).replace("tcp://scheduler:8786", cluster.scheduler.address)
+    done = tool.cli(*arguments_of(line))
+    assert done.returncode == 0, done.stderr
+    assert tool.value("select count(*) from requests") == len(day(1))

@@ -32,7 +32,7 @@ def analyze(
     config: opt.ConfigFile = None,
     since: opt.Since = None,
     until: opt.Until = None,
-    form: opt.Format = opt.Output.terminal,
+    form: opt.ReportFormat = None,
     output: opt.OutputFile = None,
     limit: opt.Limit = 10,
     field: Annotated[

@@ -3,7 +3,7 @@
 import sys
 from enum import IntEnum, StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, TypeVar
 
 import typer
 
@@ -13,6 +13,8 @@ from analyzer.words import printable
 
 if TYPE_CHECKING:
     from analyzer.store.selection import Selection
+
+F = TypeVar("F", bound=StrEnum)
 
 
 class ExitStatus(IntEnum):
@@ -48,6 +50,9 @@ Until = Annotated[
     str | None, typer.Option(callback=checked_time, metavar="TIME", help="The same. This moment is left out.")
 ]
 Format = Annotated[Output, typer.Option("--format", help="How to print the result.")]
+ReportFormat = Annotated[
+    Output | None, typer.Option("--format", help="Default: by the ending of --output, else terminal.")
+]
 OutputFile = Annotated[Path | None, typer.Option("--output", "-o", metavar="FILE", help="Write to a file.")]
 Limit = Annotated[int, typer.Option(min=1, help="The most findings or table rows to show. JSON has them all.")]
 DEFAULT_DB = Path(analyzer.DEFAULT_DB)
@@ -61,6 +66,12 @@ def selected(since: str | None, until: str | None) -> "Selection":
     if start and end and start >= end:
         raise typer.BadParameter("--since must be earlier than --until.")
     return Selection(start, end)
+
+
+def format_for(output: Path | None, default: F) -> F:
+    """The format that a file's name ends in, if it is one of the default's kind."""
+    ending = output.suffix.lower().removeprefix(".") if output else ""
+    return type(default).__members__.get({"md": "markdown", "htm": "html"}.get(ending, ending), default)
 
 
 def warn(message: str, kind: str = "Warning") -> None:

@@ -22,19 +22,20 @@ def report(
     db: opt.Db = opt.DEFAULT_DB,
     since: opt.Since = None,
     until: opt.Until = None,
-    form: opt.Format = opt.Output.terminal,
+    form: opt.ReportFormat = None,
     output: opt.OutputFile = None,
     limit: opt.Limit = 10,
 ) -> None:
     """Print the report from what is stored.
 
-    Example: cachewhy report --since 7d --format html -o report.html
+    Example: cachewhy report --since 7d -o report.html
     """
     from analyzer.jobs.summarising import stored_report, timeline
     from analyzer.reports.document import Chart
     from analyzer.reports.summary import summary
     from analyzer.store.database import reading
 
+    form = form or opt.format_for(output, opt.Output.terminal)
     selection, chart = opt.selected(since, until), None
     with reading(db, selection) as stored:
         found = stored_report(stored, selection)
@@ -104,7 +105,9 @@ def sql(
     db: opt.Db = opt.DEFAULT_DB,
     since: opt.Since = None,
     until: opt.Until = None,
-    form: Annotated[SqlOutput, typer.Option("--format", help="How to print the rows.")] = SqlOutput.table,
+    form: Annotated[
+        SqlOutput | None, typer.Option("--format", help="Default: by the ending of --output, else table.")
+    ] = None,
     output: opt.OutputFile = None,
     limit: Annotated[int, typer.Option(min=1, help="The most rows of a table. Other formats have them all.")] = 200,
 ) -> None:
@@ -116,6 +119,7 @@ def sql(
     from analyzer.reports.document import Table
     from analyzer.store.database import reading
 
+    form = form or opt.format_for(output, SqlOutput.table)
     if form == SqlOutput.parquet and not output and sys.stdout.isatty():
         raise typer.BadParameter("Parquet is binary. Name a file with --output.")
     query = sys.stdin.read() if query == "-" else query

@@ -19,6 +19,11 @@ from analyzer.ingest.sources import Source
 from analyzer.ingest.tables import Record, csv_records, find_header, parquet_records
 
 EMPTY = "it is empty"
+_NO_RESPONSES = (
+    "it holds requests without their responses, and only a response's usage shows what the cache did. Log both "
+    "(docs/recording.md), or compare two bodies with `cachewhy explain FIRST.json SECOND.json`"
+)
+_REQUEST_KEY = re.compile(rb'"(messages|contents|instructions)": ?[\["]')
 _BRACE = ord("{")
 _SNIFFED_RECORDS, _SNIFFED_BYTES = 2000, 64 << 20
 _PREAMBLE = re.compile(rb"((//|#|```).*\n)*\s*")  # comments and code fences
@@ -108,7 +113,9 @@ def _identify(log: Log, member: Member, stream: Stream, config: Config) -> None:
         if log.format or len(seen) >= _SNIFFED_RECORDS or size > _SNIFFED_BYTES:
             break
     log.records = chain(seen, records)
-    log.problem = "" if log.format else f"it holds no model calls in a known format. {EXPECTED}"
+    if not log.format:
+        has_requests = any(_REQUEST_KEY.search(record) and b"usage" not in record for _, record in seen[:1])
+        log.problem = _NO_RESPONSES if has_requests else f"it holds no model calls in a known format. {EXPECTED}"
 
 
 def _is_a_document(head: bytes) -> bool:

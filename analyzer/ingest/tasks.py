@@ -15,6 +15,8 @@ from analyzer.ingest.logs import Lines, Log, logs_in
 from analyzer.ingest.rows import mended
 from analyzer.ingest.sources import Source
 
+_MISFIT = re.compile(r"Expected (?P<expected>.+?)(, got `\w+`)? - at `\$\.?(?P<path>.+)`")  # as msgspec words it
+
 
 def read_files(sources: list[Source], config: Config) -> Parsed:
     batch = Batch(config)
@@ -88,6 +90,8 @@ def _reason(error: Exception, record: bytes) -> str:
         return "the record is a list, or a CSV row with more or fewer cells than the header"
     if "truncated" in text:
         return "the JSON is cut off"
+    if misfit := _MISFIT.fullmatch(text):
+        return f"its {misfit['path']} should be {misfit['expected'].replace('`', '').replace('|', 'or')}"[:200]
     if isinstance(error, ValueError):
         return re.sub(r"^JSON is malformed", "it is not valid JSON", text)[:200]
     return f"a field has an unexpected shape ({type(error).__name__})"

@@ -43,9 +43,15 @@ def stored_report(stored: Connection, selection: Selection) -> Report:
         cause_counts(stored),
         stored.records("select * from regressions"),
         exports,
-        notes(stored, totals, templates, coverage),
+        _left_out_of(selection, stored) + notes(stored, totals, templates, coverage),
         {"cachewhy": __version__, "genai-prices": version("genai-prices")},
     )
+
+
+def _left_out_of(selection: Selection, stored: Connection) -> list[str]:
+    has_period = selection.since or selection.until
+    untimed = has_period and stored.value("select count(*) from internal.calls where started_at is null")
+    return [f"Calls with no time, left out because a period was given: {untimed:,}."] if untimed else []
 
 
 def ranked_templates(stored: Connection) -> list[Row]:

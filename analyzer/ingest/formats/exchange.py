@@ -178,7 +178,14 @@ def _is_a_providers(usage: dict[str, Any]) -> bool:
     unknown = [key for key in usage.keys() - _USAGE_FIELDS if "cach" in key.lower() and "miss" not in key]
     is_unclear = usage.keys() & _TELLING_COUNTS == {"input_tokens", "cached_tokens"}
     has_known_cache = any("cach" in key.lower() or "details" in key for key in usage.keys() & _USAGE_FIELDS)
-    return bool(call_in({"usage": usage})) and not is_unclear and (has_known_cache or not unknown)
+    return bool(call_in({"usage": _shape(usage)})) and not is_unclear and (has_known_cache or not unknown)
+
+
+def _shape(value: Any) -> Any:
+    """With every number made a valid count, so that a bad first record does not decide a file's format."""
+    if isinstance(value, dict):
+        return {key: _shape(item) for key, item in value.items()}
+    return 1 if type(value) in (int, float) else value
 
 
 def _with_parsed_usage(fields: dict[str, msgspec.Raw]) -> dict[str, Any]:
