@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 import polars as pl
 
 NAME_COLUMNS = frozenset(
-    {"provider", "model", "label", "template_id", "source_file", "format", "cause", "streak_kind", "dialect"}
+    "provider model label service conversation template_id source_file format cause streak_kind dialect".split()
 )
 
 

@@ -8,7 +8,7 @@ from reading import Cases, totals_of
 from running import ROOT, Tool
 
 from analyzer.config import Config
-from analyzer.ingest.formats import FORMATS, claimants
+from analyzer.ingest.formats import FORMATS, PRODUCERS, recognise
 from analyzer.ingest.logs import logs_in
 from analyzer.ingest.rows import Row
 from analyzer.ingest.sources import find_sources
@@ -42,8 +42,9 @@ def test_samples_are_what_the_writers_write(tmp_path):
 def test_sample_is_claimed_by_exactly_one_format(name, tmp_path):
     claims = set()
     for log in logs_in(find_sources([SAMPLES[name]], tmp_path)[0], Config()):
-        each_record = [claimants(Row(record), Config()) for _, record in log.records]
-        claims |= {format_.name for formats in each_record for format_ in formats if formats[0].name != "table"}
+        for record in log.records:
+            claims |= {producer.name for producer in PRODUCERS if producer.claims(Row(record[1]), Config())}
+            claims |= {format_.name for format_ in [recognise([record], Config())] if format_} - {"table"}
         claims.add(log.format.name)
     assert claims == {name.partition(".")[0]}
 

@@ -16,7 +16,7 @@ from analyzer.ingest.tasks import read_files, read_range, read_records
 
 TASK_BYTES = 48 << 20
 SMALL_FILE_BYTES = 4 << 20  # read whole by one worker, and again in full when it changes
-_FILES_PER_TASK = 500
+_FILES_PER_TASK = 2000
 
 
 @dataclass
@@ -28,18 +28,24 @@ class Step:
 
 def steps(sources: list[Source], bookmarks: dict[str, Bookmark], config: Config) -> Iterator[Step]:
     small: list[Source] = []
-    small_bytes = 0
+    small_bytes, left = 0, sum(source.likely_bytes for source in sources)
     for source in sources:
+        left -= source.likely_bytes
         if source.size > SMALL_FILE_BYTES:
             yield from _large_file(source, bookmarks.get(source.name), config)
             continue
         small.append(source)
         small_bytes += source.likely_bytes
-        if small_bytes >= TASK_BYTES or len(small) >= _FILES_PER_TASK:
+        if small_bytes >= _task_bytes(small_bytes + left) or len(small) >= _FILES_PER_TASK:
             yield _whole_files(small, config)
             small, small_bytes = [], 0
     if small:
         yield _whole_files(small, config)
+
+
+def _task_bytes(left: int) -> int:
+    """Tasks shrink towards the end, so that the workers finish together."""
+    return min(TASK_BYTES, max(SMALL_FILE_BYTES, left // 3))
 
 
 def _whole_files(sources: list[Source], config: Config) -> Step:
@@ -66,8 +72,7 @@ def _ranges(source: Source, log: Log, bookmark: Bookmark | None, config: Config)
     with source.open() as file:
         while start < source.size:
             left = source.size - start
-            # Ranges shrink towards the end, so that the workers finish together.
-            file.seek(start + min(left, TASK_BYTES, max(SMALL_FILE_BYTES, left // 3)) - 1)
+            file.seek(start + min(left, _task_bytes(left)) - 1)
             end = min(source.size, file.tell() + max(1, len(file.readline(RECORD_BYTES))))
             task = partial(read_range, source, log.format, start, end, config)
             yield Step(task, end - start, lines_before)

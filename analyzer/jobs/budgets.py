@@ -3,7 +3,6 @@
 import fnmatch
 import logging
 import os
-import re
 import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -17,7 +16,6 @@ from analyzer.words import spoken, usd
 
 DEFAULT_SILENCE = "20h"  # a nightly run that finds nothing new is past it, and a rerun on the same day is not
 _NAMED_FILES = "the files given"
-_SEPARATOR = re.compile(r"[/\\!]")
 
 
 class Check(NamedTuple):
@@ -65,7 +63,12 @@ def _feed(given: str) -> tuple[str, str]:
 
 def _with_holders(logs: list[str]) -> set[str]:
     """The logs, and every folder and archive that holds one."""
-    return {log[: mark.start()] for log in logs for mark in _SEPARATOR.finditer(f"{log}/")}
+    places: set[str] = set()
+    for place in logs:
+        while place and place not in places:
+            places.add(place)
+            place = place[: max(0, *map(place.rfind, "/\\!"))]
+    return places
 
 
 def _limits(store: Connection, budget: Budget) -> Iterator[Check]:

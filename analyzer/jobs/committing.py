@@ -20,7 +20,8 @@ _PAGES_PER_INSERT = 512
 
 def store_revision(store: Connection, revision: Revision, config: Config) -> None:
     calls = revision.calls
-    if len(stored := calls.filter(~c("is_new")).select("call_no", "is_settled", "is_final")) or len(revision.replaced):
+    stored = calls.select(c("call_no", "is_settled", "is_final").filter(~c("is_new")))
+    if len(stored) or len(revision.replaced):
         gone = revision.replaced.to_frame().with_columns(is_settled=False, is_final=False)
         again = pl.concat([stored, gone])
         store.rows(
@@ -28,7 +29,7 @@ def store_revision(store: Connection, revision: Revision, config: Config) -> Non
             where call_no in (select call_no from gone)
             and source_file not in (select source_file::varchar from fresh)""",
             gone=gone,
-            fresh=calls.filter("is_new").select("source_file").unique(),
+            fresh=calls.select(c("source_file").filter("is_new").unique()),
         )
         store.rows("delete from internal.calls where call_no in (select call_no from again)", again=again)
         store.rows(

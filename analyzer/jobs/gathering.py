@@ -50,9 +50,9 @@ def gather(plan: Plan, workers: Workers, spool: Spool, outcome: Outcome) -> Inta
         cluster_workers(plan.cluster) if plan.cluster else nullcontext(workers) as readers,
         ThreadPoolExecutor(1) as meanwhile,
     ):
-        preparing = meanwhile.submit(_prepare, plan.writer)
+        loading = meanwhile.submit(prices.load)
         intake = read_sources(plan.sources, plan.bookmarks, plan.config, readers, spool, advance)
-        preparing.result()
+        loading.result()
     outcome.usage_rows = len(intake.buckets)
     _note_repeats(intake.calls, outcome)
     _note_problems(intake, plan.sources, outcome)
@@ -60,12 +60,6 @@ def gather(plan: Plan, workers: Workers, spool: Spool, outcome: Outcome) -> Inta
         problems = outcome.errors + outcome.warnings
         raise InputError("\n".join(problems[:_MOST_PROBLEMS]) or f"No log files were found. {EXPECTED}")
     return intake
-
-
-def _prepare(writer: Writer) -> None:
-    if writer.is_new:
-        writer.prepare()
-    prices.load()
 
 
 def _note_repeats(calls: pl.DataFrame, outcome: Outcome) -> None:

@@ -1,5 +1,6 @@
 """Works out what a run's files change, and then commits that."""
 
+from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 from analyzer.ingest.reading import Intake
@@ -43,10 +44,15 @@ def work_out(plan: Plan, workers: Workers, outcome: Outcome) -> Update:
     spool = Spool(plan.writer.scratch / "pages")
     intake = gather(plan, workers, spool, outcome)
     plan.progress("Analysing", plan.stored_bytes, plan.stored_bytes)
-    if intake.calls.is_empty() and not plan.has_new_settings:
-        return Update(plan, intake, spool, None)
-    revision = revise(intake, plan.has_new_settings, plan.writer, spool, plan.config, workers)
-    outcome.new_requests, outcome.duplicates = revision.new_calls, revision.duplicates
-    if revision.too_old:
-        outcome.warnings.append(f"{revision.too_old:,} calls from a pruned period were left out.")
+    revision = None
+    with ThreadPoolExecutor(1) as meanwhile:
+        creating = meanwhile.submit(plan.writer.prepare) if plan.writer.is_new else None
+        if len(intake.calls) or plan.has_new_settings:
+            revision = revise(intake, plan.has_new_settings, plan.writer, spool, plan.config, workers)
+        if creating:
+            creating.result()
+    if revision:
+        outcome.new_requests, outcome.duplicates = revision.new_calls, revision.duplicates
+        if revision.too_old:
+            outcome.warnings.append(f"{revision.too_old:,} calls from a pruned period were left out.")
     return Update(plan, intake, spool, revision)

@@ -55,27 +55,40 @@ class Writer:
         self.scratch = scratch  # a private folder, which the next run clears if this one is killed
         self.is_new = not path.exists() or path.stat().st_size == 0
         self._final, self._draft = path, scratch / "draft.duckdb"
-        self._path = self._draft if self.is_new else path
+        self._drafting: Connection | None = None
 
     def prepare(self) -> None:
         """Create the tables, or migrate them."""
-        if not self.is_new:
-            with _one_at_a_time, _read_only(self._path) as connection:
-                if schema.is_current(connection):
-                    return
-        with self._transaction() as connection:
+        if self.is_new:
+            self._drafting = Connection(self._draft, _DRAFT)
+            self._drafting.rows("begin")
+            schema.upgrade(self._drafting)
+            self._drafting.rows("commit")
+            return
+        with _one_at_a_time, _read_only(self._final) as connection:
+            if schema.is_current(connection):
+                return
+        with self.committing() as connection:
             schema.upgrade(connection)
 
+    def close(self) -> None:
+        if self._drafting:
+            self._drafting.close()
+
     def reading(self) -> AbstractContextManager[Connection]:
-        return reading(self._path)
+        return reading(self._final)
 
     @contextmanager
     def committing(self) -> Iterator[Connection]:
-        with self._transaction() as connection:
+        if not self._drafting:
+            with self._transaction() as connection:
+                yield connection
+            return
+        drafting, self._drafting = self._drafting, None
+        with self._begun(drafting) as connection:
             yield connection
-        if self._path == self._draft:
-            self._draft.chmod(_OWNER_ONLY)
-            self._swap_in()
+        self._draft.chmod(_OWNER_ONLY)
+        self._swap_in()
 
     @contextmanager
     def rewriting(self) -> Iterator[Connection]:
@@ -95,11 +108,11 @@ class Writer:
         with _one_at_a_time:
             held = None
             with suppress(Locked):
-                held = _patiently(self._path, _DRAFT if self._path == self._draft else _WRITE, WRITER_WAIT_SECONDS)
+                held = _patiently(self._final, _WRITE, WRITER_WAIT_SECONDS)
             if held:
                 with self._begun(held) as connection:
                     # DuckDB would create its log, which holds prompt text, readable by everyone.
-                    _wal(self._path).touch(self._path.stat().st_mode & 0o777)
+                    _wal(self._final).touch(self._final.stat().st_mode & 0o777)
                     yield connection
             else:
                 with self._replacing(), self._begun(Connection(self._draft, _WRITE)) as connection:
@@ -143,7 +156,6 @@ class Writer:
     def _swap_in(self) -> None:
         _wal(self._final).unlink(missing_ok=True)
         self._draft.replace(self._final)
-        self._path = self._final
         with suppress(OSError):  # not every system can flush a folder
             folder = os.open(self._final.parent, os.O_RDONLY)
             try:
@@ -171,8 +183,8 @@ def writing(db: Location) -> Iterator[Writer]:
         try:
             shutil.rmtree(scratch, ignore_errors=True)
             scratch.mkdir(0o700)
-            with _interruptible():
-                yield Writer(path, scratch)
+            with _interruptible(), closing(Writer(path, scratch)) as writer:
+                yield writer
         finally:
             shutil.rmtree(scratch, ignore_errors=True)
             lock.release()

@@ -124,7 +124,7 @@ def call_from(usage: Usage) -> Call | None:
 
 def inclusive(prompt: int, read: int | None, write: int | None, long_write: int | None, output: int | None) -> Call:
     """A call whose input count is meant to include the cache. Counts that cannot all be true are flagged."""
-    call = Call(prompt, read, write, long_write and min(long_write, write or 0), output)
+    call = exclusive(prompt - (read or 0) - (write or 0), read, write, long_write, output)
     if (read or 0) + (write or 0) > prompt:
         call.flags = CONTRADICTORY
         if max(read or 0, write or 0) > prompt:
@@ -135,7 +135,9 @@ def inclusive(prompt: int, read: int | None, write: int | None, long_write: int 
 
 
 def exclusive(plain: int, read: int | None, write: int | None, long_write: int | None, output: int | None) -> Call:
-    return Call(plain + (read or 0) + (write or 0), read, write, long_write and min(long_write, write or 0), output)
+    if long_write and long_write > (write or 0):
+        long_write = write or 0
+    return Call(plain + (read or 0) + (write or 0), read, write, long_write, output)
 
 
 @lru_cache(64)

@@ -25,7 +25,7 @@ from analyzer.ingest.formats.otel import OpenTelemetry
 from analyzer.ingest.formats.table import Table
 from analyzer.ingest.rows import Row, mended
 
-__all__ = ["EXPECTED", "FORMATS", "Format", "claimants", "recognise"]
+__all__ = ["EXPECTED", "FORMATS", "Format", "recognise"]
 
 PRODUCERS: tuple[type[Format], ...] = (
     AnthropicAdminReport,
@@ -46,19 +46,11 @@ PRODUCERS: tuple[type[Format], ...] = (
     OpenRouterActivity,
     OpenTelemetry,
 )
-FORMATS: tuple[type[Format], ...] = (*PRODUCERS, Exchange, Table)
+FORMATS: tuple[type[Format], ...] = (*PRODUCERS, Exchange, Table)  # the open-ended ones take what is left
 EXPECTED = (
     'Expected JSON lines such as {"timestamp": ..., "request": {...}, "response": {"usage": {...}}}, '
     "a table with token columns, or an export listed in docs/formats.md."
 )
-
-
-def claimants(row: Row, config: Config) -> list[type[Format]]:
-    """The formats that a record could be in. The open-ended ones take only what no other has claimed."""
-    for group in (PRODUCERS, (Exchange,), (Table,)):
-        if claiming := [format_ for format_ in group if format_.claims(row, config)]:
-            return claiming
-    return []
 
 
 def _row(record: bytes) -> Row:
@@ -71,6 +63,8 @@ def _row(record: bytes) -> Row:
 def recognise(records: Iterable[tuple[int, bytes]], config: Config) -> type[Format] | None:
     for _, record in records:
         with suppress(ValueError, RecursionError):
-            if claiming := claimants(_row(record), config):
-                return claiming[0]
+            row = _row(record)
+            for format_ in FORMATS:
+                if format_.claims(row, config):
+                    return format_
     return None

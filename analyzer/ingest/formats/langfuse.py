@@ -122,7 +122,7 @@ class Langfuse(Format):
     @staticmethod
     def combine(calls: pl.DataFrame, links: dict[str, str], tallies: list[Tally]) -> pl.DataFrame:
         sessions = {trace: session for trace, session in links.items() if session and trace.startswith(_TRACE)}
-        named = pl.col("conversation").replace(sessions)
+        named = pl.col("conversation").cast(pl.String).replace(sessions)
         calls = calls.with_columns(conversation=pl.when(~named.str.starts_with(_TRACE)).then(named))
         return innermost(calls, links, Langfuse.name)
 
