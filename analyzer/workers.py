@@ -28,6 +28,12 @@ class Workers:
     def __init__(self, executor: Executor | None = None, count: int = 1) -> None:
         self._executor, self.count = executor, count
 
+    def dismiss(self) -> None:
+        """Free the workers' memory. Any later task runs in this process."""
+        if self._executor:
+            self._executor.shutdown(wait=False)
+        self._executor, self.count = None, 1
+
     def submit(self, task: Callable[[], T]) -> "Future[T]":
         if self._executor:
             return self._executor.submit(_run, task)
@@ -72,17 +78,17 @@ def local_workers(is_worth_it: bool) -> Iterator[Workers]:
         yield Workers()
         return
     count = loky.cpu_count()
-    pool, others = _pool(count), set(multiprocessing.active_children())
+    workers, others = Workers(_pool(count), count), set(multiprocessing.active_children())
     try:
         with _ctrl_c_held_back():
-            pool.submit(int)  # starts the processes
-        yield Workers(pool, count)
+            workers.submit(int)  # starts the processes
+        yield workers
     except BaseException:
         for worker in set(multiprocessing.active_children()) - others:
             worker.terminate()
         raise
     finally:
-        pool.shutdown(wait=False)  # they end while the results are stored
+        workers.dismiss()
 
 
 def _pool(count: int) -> Executor:

@@ -85,7 +85,7 @@ def test_glob_and_standard_input(tool):
 
 def test_large_files_are_read_in_parts_with_the_same_lines(tool, monkeypatch):
     monkeypatch.setattr("analyzer.ingest.planning.SMALL_FILE_BYTES", 1000)
-    monkeypatch.setattr("analyzer.ingest.planning.TASK_BYTES", 6000)
+    monkeypatch.setattr("analyzer.ingest.planning.PART_BYTES", 2000)
     files = {
         "plain": log(100),
         "packed": gzip.compress(log(100)),

@@ -109,7 +109,7 @@ def test_mapping_covers_any_columns(tool):
 
 def test_a_late_row_settles_a_file_that_is_read_in_parts_and_grows(tool, monkeypatch):
     monkeypatch.setattr("analyzer.ingest.planning.SMALL_FILE_BYTES", 500)
-    monkeypatch.setattr("analyzer.ingest.planning.TASK_BYTES", 1500)
+    monkeypatch.setattr("analyzer.ingest.planning.PART_BYTES", 500)
     rows = [row(input_tokens=2000, **CACHE) for _ in range(40)] + [row(input_tokens=100, **CACHE)]
     tool.feed(rows)
     tool.feed([*rows, row(input_tokens=2000, **CACHE)])

@@ -96,6 +96,7 @@ def test_a_prefix_is_read_like_a_folder_and_only_once(tool, bucket, local):
 
 def test_a_large_object_is_read_in_ranges_and_resumed(tool, bucket, local, monkeypatch):
     monkeypatch.setattr(planning, "SMALL_FILE_BYTES", 100_000)
+    monkeypatch.setattr(planning, "PART_BYTES", 100_000)
     for days in (day(1), day(1) + day(2, True) + day(3)):
         bucket.put("all.jsonl", json_lines(days))
         outcome = tool.analyze(bucket.url("all.jsonl"))
@@ -156,6 +157,7 @@ def cluster(endpoint):
 
 def test_a_cluster_gives_the_same_result_although_a_worker_is_killed(tool, cluster, local, monkeypatch):
     monkeypatch.setattr(planning, "SMALL_FILE_BYTES", 100_000)
+    monkeypatch.setattr(planning, "PART_BYTES", 100_000)
     killed = tool.folder / "killed"
 
     class Assassin(WorkerPlugin):

@@ -45,7 +45,7 @@ def read_sources(
     planned: deque[Step] = deque()
 
     def tasks() -> Iterator[Callable[[], Parsed]]:
-        for step in steps(sources, bookmarks, config):
+        for step in steps(sources, bookmarks, config, workers.count):
             planned.append(step)
             yield step.task
 

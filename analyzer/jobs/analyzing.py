@@ -38,7 +38,8 @@ def run(
         outcome = Outcome(files_read=len(unread), files_skipped=len(sources) - len(unread))
         has_new_settings, update = stored_hash not in (None, settings_hash), None
         if unread or has_new_settings or writer.is_new:
-            with local_workers(sum(source.likely_bytes for source in unread) >= PARALLEL_BYTES) as workers:
+            is_large = has_new_settings or sum(source.likely_bytes for source in unread) >= PARALLEL_BYTES
+            with local_workers(is_large) as workers:
                 # Imported while the workers start, and never by a run that finds nothing new.
                 from analyzer.jobs.gathering import Plan
                 from analyzer.jobs.updating import work_out

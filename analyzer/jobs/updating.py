@@ -44,6 +44,8 @@ def work_out(plan: Plan, workers: Workers, outcome: Outcome) -> Update:
     spool = Spool(plan.writer.scratch / "pages")
     intake = gather(plan, workers, spool, outcome)
     plan.progress("Analysing", plan.stored_bytes, plan.stored_bytes)
+    if not (intake.sketches or plan.has_new_settings):
+        workers.dismiss()  # only calls with bodies are replayed by them
     revision = None
     with ThreadPoolExecutor(1) as meanwhile:
         creating = meanwhile.submit(plan.writer.prepare) if plan.writer.is_new else None
