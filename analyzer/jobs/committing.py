@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from itertools import islice
+from contextlib import contextmanager
+from itertools import chain, islice
 
 import polars as pl
 
@@ -55,13 +56,18 @@ def store_revision(store: Connection, revision: Revision, config: Config) -> Non
     )
 
 
-def store_text(store: Connection, spool: Spool, kept_blocks: set[int] | None) -> None:
-    """Each distinct block once."""
+@contextmanager
+def storing_text(store: Connection, spool: Spool, kept_blocks: set[int] | None) -> Iterator[None]:
+    """Each distinct block once. The first pages are made ready while the caller stores other things."""
     blocks = spool.index()
     if kept_blocks is not None:
         blocks = blocks.filter(c("block_id").is_in(pl.Series(list(kept_blocks), dtype=pl.UInt64).implode()))
     stored = store.frame("select block_id from internal.blocks semi join fresh using (block_id)", fresh=blocks)
-    store_pages(store, spool.pages(blocks.join(stored, on="block_id", how="anti")))
+    pages = spool.pages(blocks.join(stored, on="block_id", how="anti"))
+    with ThreadPoolExecutor(1) as meanwhile:
+        first = meanwhile.map(trimmed, islice(pages, _PAGES_PER_INSERT))
+        yield
+        store_pages(store, chain(first, pages))
 
 
 def store_pages(store: Connection, pages: Iterator[Page]) -> None:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from analyzer.ingest.reading import Intake
 from analyzer.jobs.bookkeeping import store_logs
-from analyzer.jobs.committing import store_revision, store_text
+from analyzer.jobs.committing import store_revision, storing_text
 from analyzer.jobs.concluding import update_findings
 from analyzer.jobs.exports import store_buckets
 from analyzer.jobs.gathering import Plan, gather
@@ -28,8 +28,8 @@ class Update(NamedTuple):
         plan.progress("Storing", plan.stored_bytes, plan.stored_bytes)
         fresh = [name for name, tally in intake.tallies.items() if tally.buckets]
         if revision and len(revision.calls):
-            store_revision(store, revision, plan.config)
-            store_text(store, spool, revision.kept_blocks)
+            with storing_text(store, spool, revision.kept_blocks):
+                store_revision(store, revision, plan.config)
             new = revision.calls.select("template_id", "source_file", "is_new").filter("is_new")
             update_findings(store, plan.config, set(new["template_id"].unique()))
             fresh += new["source_file"].unique().to_list()

@@ -20,6 +20,7 @@ TEXT, DATA, TOOL_USE, TOOL_RESULT, MEDIA = range(0, 40, 8)
 FORM_MASK, KIND_MASK, OPENS_MESSAGE = 7, 56, 64
 
 _OPENERS = bytes(bool(traits & OPENS_MESSAGE) for traits in range(256))
+_KINDS = bytes(traits & KIND_MASK for traits in range(256))
 _MARKED = bytes(map(bool, range(256)))
 
 
@@ -52,6 +53,10 @@ def block_sizes(layout: bytes) -> list[int]:
 
 def block_traits(layout: bytes) -> bytes:
     return layout[TRAITS_BYTE::WIDTH]
+
+
+def block_kinds(layout: bytes) -> bytes:
+    return block_traits(layout).translate(_KINDS)
 
 
 def markers(layout: bytes) -> dict[int, int]:

@@ -1,7 +1,7 @@
 """The provider's cache: entries by prefix, and why one could not be read."""
 
+import re
 from collections.abc import Iterator
-from itertools import pairwise
 
 import msgspec
 from xxhash import xxh3_64_intdigest
@@ -9,7 +9,7 @@ from xxhash import xxh3_64_intdigest
 from analyzer.analysis.replay.turn import Turn
 from analyzer.prompts import layout as at
 
-_RUN_KINDS = (at.TOOL_USE, at.TOOL_RESULT)
+_TOOL_RUN = re.compile(b"%c{2,}|%c{2,}" % (at.TOOL_USE, at.TOOL_RESULT))
 
 
 class Entry(msgspec.Struct, gc=False):
@@ -99,6 +99,6 @@ def _lookback(turn: Turn, marks: dict[int, int], end: int) -> str | None:
     mark = next(mark for mark in marks if mark > end)
     steps = mark - end
     if steps >= reach and turn.rules.merges_tool_runs:
-        kinds = [traits & at.KIND_MASK for traits in at.block_traits(turn.layout)[end - 1 : mark]]
-        steps = sum(kind != before or kind not in _RUN_KINDS for before, kind in pairwise(kinds))
+        kinds = at.block_kinds(turn.layout)[end - 1 : mark]
+        steps -= sum(len(run) - 1 for run in _TOOL_RUN.findall(kinds))
     return "lookback_exceeded" if steps >= reach else None

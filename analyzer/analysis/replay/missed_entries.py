@@ -80,4 +80,4 @@ def _difference(turn: Turn, holder: Turn) -> str | None:
 
 
 def _has_media(turn: Turn) -> bool:
-    return any(traits & at.KIND_MASK == at.MEDIA for traits in at.block_traits(turn.layout))
+    return at.MEDIA in at.block_kinds(turn.layout)

@@ -20,30 +20,28 @@ def simulate(turns: list[Turn], change: Change) -> Iterator[Counts | None]:
         if turn.rules.style == "automatic" or turn.flags & MULTI_PASS:
             yield None
             continue
-        marks = _marks(turn, change, shared_end, tail)
-        tokens = {end: turn.tokens_at(end) for end in marks}
-        padding = 0
-        if change.breakpoints == "padded" and marks and not turn.cached:
-            padding = max(0, turn.rules.minimum_tokens - min(tokens.values()))
-        tokens = {end: count + padding for end, count in tokens.items() if count + padding >= _minimum(turn)}
-        marks = {end: marks[end] for end in tokens}
-        cached = max(tokens.values(), default=0)
-        hit = next((match for match in cache.matches(turn, marks) if not match.obstacle), None)
-        read = min(cached, turn.tokens_at(hit.end) + padding) if hit else 0
+        asked, padding = _marks(turn, change, shared_end, tail), 0
+        if change.breakpoints == "padded" and asked and not turn.cached:
+            padding = max(0, turn.rules.minimum_tokens - turn.tokens_at(min(asked)))
+        minimum = min(turn.rules.minimum_tokens, turn.read or turn.cached or turn.rules.minimum_tokens)
+        marks, tokens, cached, long_lived = {}, {}, 0, 0
+        for end, code in asked.items():
+            if (count := turn.tokens_at(end) + padding) >= minimum:
+                marks[end], tokens[end], cached = code, count, count
+                long_lived = count if code == at.LONG_LIVED else long_lived
+        read = 0
+        for match in cache.matches(turn, marks):
+            if not match.obstacle:
+                read = min(cached, turn.tokens_at(match.end) + padding)
+                cache.renew(match.entry, turn)
+                break
         if turn.cause in ("provider_miss", "unknown"):
             read = min(read, turn.read)
-        if change.lifetime != "short" or turn.is_read_unexplained:
-            read = max(read, min(turn.read, cached))  # it may have come from traffic outside this template or log
-        if hit:
-            cache.renew(hit.entry, turn)
+        if turn.read > read and (change.lifetime != "short" or turn.is_read_unexplained):
+            read = min(turn.read, cached)  # it may have come from traffic outside this template or log
         for end, code in marks.items():
             cache.put(turn, end, turn.lifetime(code), tokens[end], False, tokens[end] > read)
-        long_lived = max((tokens[end] for end, code in marks.items() if code == at.LONG_LIVED), default=0)
         yield turn.prompt + padding, read, cached - read, max(0, long_lived - read)
-
-
-def _minimum(turn: Turn) -> int:
-    return min(turn.rules.minimum_tokens, turn.read or turn.cached or turn.rules.minimum_tokens)
 
 
 def _lasting_positions(turns: list[Turn]) -> tuple[int | None, int]:
