@@ -92,6 +92,19 @@ def test_sql_gives_the_same_rows_in_every_format(demo):
     assert str(expected[0]["tokens"]) in demo.cli("sql", query).stdout
 
 
+def test_sql_writes_every_row_of_a_long_or_empty_result(demo):
+    for count in (0, 5000):
+        query = f"select range as n, 'row ' || range as name from range({count})"
+        assert [row["n"] for row in json.loads(demo.cli("sql", query, "--format", "json").stdout)] == list(range(count))
+        assert len(demo.cli("sql", query, "--format", "csv").stdout.splitlines()) == count + 1
+
+
+def test_a_wide_result_is_printed_row_by_row(demo):
+    printed = demo.cli("sql", "from requests order by call_no limit 2").stdout.split("\n\n")
+    ids = demo.rows("select request_id from requests order by call_no limit 2")
+    assert [row.split()[:2] for row in printed] == [["request_id", request_id] for (request_id,) in ids]
+
+
 def test_a_report_keeps_to_its_period_and_names_it(demo):
     before_the_deploy = json.loads(demo.cli("report", "--until", "2026-12-01T11:00Z", "--format", "json").stdout)
     assert before_the_deploy["period"]["until"] == "2026-12-01T11:00:00Z"

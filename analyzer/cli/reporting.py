@@ -2,6 +2,7 @@
 
 import sys
 from enum import StrEnum
+from itertools import islice
 from typing import Annotated
 
 import typer
@@ -115,7 +116,7 @@ def sql(
 
     Example: cachewhy sql "select name, hit_ratio from templates"
     """
-    from analyzer.reports.data import as_json, write_csv
+    from analyzer.reports.data import write_csv, write_json
     from analyzer.reports.document import Table
     from analyzer.store.database import reading
 
@@ -127,18 +128,15 @@ def sql(
         if form == SqlOutput.parquet:
             stored.frame(query).write_parquet(output or sys.stdout.buffer)
             return
-        names, rows = stored.table(query, limit + 1 if form == SqlOutput.table else None)
-    if form == SqlOutput.table:
-        cells = [[_cell(value) for value in row] for row in rows[:limit]]
-        emit(None, [Table(names, cells, len(names))], opt.Output.terminal, output)
-        if len(rows) > limit:
-            opt.warn(f"Only the first {limit:,} rows are shown. Raise --limit, or use --format csv.")
-        return
-    with opened(output) as file:
-        if form == SqlOutput.csv:
-            write_csv(file, names, rows)
-        else:
-            print(as_json([dict(zip(names, row, strict=True)) for row in rows]), file=file)
+        with stored.streaming(query) as (names, rows):
+            if form != SqlOutput.table:
+                with opened(output) as file:
+                    (write_csv if form == SqlOutput.csv else write_json)(file, names, rows)
+                return
+            cells = [[_cell(value) for value in row] for row in islice(rows, limit + 1)]
+    emit(None, [Table(names, cells[:limit], len(names))], opt.Output.terminal, output)
+    if len(cells) > limit:
+        opt.warn(f"Only the first {limit:,} rows are shown. Raise --limit, or use --format csv.")
 
 
 def _cell(value: object) -> str:

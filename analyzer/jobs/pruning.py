@@ -13,7 +13,7 @@ from analyzer.jobs.analyzing import run
 from analyzer.jobs.committing import store_pages
 from analyzer.jobs.concluding import update_findings
 from analyzer.jobs.exports import settle_buckets
-from analyzer.prompts.pages import Page
+from analyzer.prompts.pages import Page, Texts
 from analyzer.store.connection import Connection, literal, query
 from analyzer.store.database import Location, reading, writing
 from analyzer.store.lookups import distinct_blocks, stored_texts
@@ -135,11 +135,15 @@ def _drop_names(store: Connection) -> None:
         where basis = 'discovered' and name != $free_form group by template_id, name""",
         free_form=FREE_FORM,
     )
-    for template_id, name, prompts in named:
-        sentence, texts = re.sub(r"…?( \(\d+\))?$", "", name), stored_texts(store, prompts)
-        kept = (" ".join((texts(block) or b"").decode(errors="replace").split()) for block in distinct_blocks(prompts))
-        if not any(sentence in text for text in kept):
-            store.rows("update internal.templates set name = null where template_id = $id", id=template_id)
+    texts = stored_texts(store, (prompt for *_, prompts in named for prompt in prompts))
+    nameless = [template_id for template_id, name, prompts in named if not _holds(prompts, name, texts)]
+    store.rows("update internal.templates set name = null where template_id in (select unnest($ids))", ids=nameless)
+
+
+def _holds(prompts: list[bytes | None], name: str, texts: Texts) -> bool:
+    sentence = re.sub(r"…?( \(\d+\))?$", "", name)
+    payloads = ((texts(block) or b"").decode(errors="replace") for block in distinct_blocks(prompts))
+    return any(sentence in payload or sentence in " ".join(payload.split()) for payload in payloads)
 
 
 def _drop_unused_blocks(store: Connection) -> int:

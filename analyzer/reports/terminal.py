@@ -13,7 +13,8 @@ from rich.text import Text
 from analyzer.reports.document import Contrast, Heading, Paragraph, Part, Table
 from analyzer.words import printable
 
-_PIPED_WIDTH, _WIDEST = 120, 140
+_NARROWEST, _PIPED_WIDTH, _WIDEST = 100, 120, 140
+_UNFOLDED_CHARACTERS = 12
 _INDENT = 3
 
 
@@ -36,6 +37,8 @@ def show(parts: Iterable[Part], file: IO[str]) -> None:
         elif isinstance(part, Contrast):
             for line in contrast_lines(part):
                 console.print(Text(" " * (indent + 4)) + line, soft_wrap=True)
+        elif isinstance(part, Table) and _least_width(part) > max(console.width, _NARROWEST):
+            console.out(_row_by_row(part), highlight=False)
         elif isinstance(part, Table):
             console.print(Padding(_table(part), (0, 0, 0, indent), expand=False))
 
@@ -53,6 +56,19 @@ def contrast_lines(part: Contrast) -> list[Text]:
     if part.caret is not None:
         lines.append(Text(" " * (width + 3 + cell_len(printable(part.texts[1][: part.caret]))) + "^", "bold"))
     return lines
+
+
+def _least_width(part: Table) -> int:
+    columns = zip(part.headers, *part.rows, strict=True)
+    return sum(min(max(map(len, column)), _UNFOLDED_CHARACTERS) + _INDENT for column in columns)
+
+
+def _row_by_row(part: Table) -> str:
+    """For a table with too many columns to stand side by side."""
+    names = list(map(printable, part.headers))
+    width = max(map(len, names)) + 2
+    rows = (zip(names, map(printable, row), strict=True) for row in part.rows or [[""] * len(names)])
+    return "\n\n".join("\n".join(f"{name:{width}}{cell}".rstrip() for name, cell in row) for row in rows)
 
 
 def _table(part: Table) -> RichTable:

@@ -3,9 +3,9 @@
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, partial
 from importlib.resources import files
-from itertools import count
+from itertools import chain, count
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 Row = dict[str, Any]
 
 ROW_GROUP_ROWS = 32_768  # small enough for a night's calls to be stored and queried on all cores
+_FETCHED_ROWS = 2048
 _HELD = re.compile("(?<!b)lock|handle conflict|already open")
 _SETTINGS: dict[str, Any] = {
     "autoinstall_known_extensions": False,
@@ -71,17 +72,17 @@ class Connection:
     def value(self, query: str, /, **given: Any) -> Any:
         return next(iter(self.rows(query, **given)), (None,))[0]
 
-    def table(
-        self, query: str, most_rows: int | None = None, /, **given: Any
-    ) -> tuple[list[str], list[tuple[Any, ...]]]:
+    @contextmanager
+    def streaming(self, query: str, /, **given: Any) -> Iterator[tuple[list[str], Iterator[tuple[Any, ...]]]]:
+        """The names of the columns, and the rows as they come."""
         with self._bound(given) as parameters:
             result = self.duckdb.execute(query, parameters)
             names = distinct_names([column[0] for column in result.description or ()])
-            return names, result.fetchmany(most_rows) if most_rows else result.fetchall()
+            yield names, chain.from_iterable(iter(partial(result.fetchmany, _FETCHED_ROWS), []))
 
     def records(self, query: str, /, **given: Any) -> list[Row]:
-        names, rows = self.table(query, **given)
-        return [dict(zip(names, row, strict=True)) for row in rows]
+        with self.streaming(query, **given) as (names, rows):
+            return [dict(zip(names, row, strict=True)) for row in rows]
 
     def frame(self, query: str, /, **given: Any) -> "pl.DataFrame":
         import polars as pl
