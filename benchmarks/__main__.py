@@ -14,10 +14,13 @@ import analyzer
 from analyzer.jobs.demo import analyze_samples
 from benchmarks.dashboard import measure as measure_pages
 from benchmarks.timing import CACHEWHY, Timing, median, parse_only, timed
-from benchmarks.workloads import WORKLOADS, write_array
+from benchmarks.workloads import WHOLE_WRITERS, WORKLOADS
 from sample_logs.exports import WRITERS
 
 Rows = Iterator[tuple[object, ...]]
+_DATABASES = ("demo", "mixed", "usage", "many_templates")
+_WITHOUT_BODIES = ("table", "openrouter-activity", "claude-code", "codex", "gemini-cli", "opencode")
+_SHORT_REQUEST = {"request": {"messages": [{"role": "user", "content": "Go on."}]}}  # transcripts quote one
 
 
 class Bench:
@@ -68,29 +71,26 @@ def analysis(bench: Bench) -> Rows:
 
 
 def formats(bench: Bench) -> Rows:
-    """The first calls of the mixed workload in every other form, and all of them as one JSON document."""
+    """Formats with bodies get the first calls of the mixed workload, and the others those of the usage workload."""
     yield "Format", "Calls", "Log", "Time", "Peak memory"
-    log, some = bench.logs("mixed") / "log.jsonl", round(10_000 * bench.scale)
-    for name, count in (*((name, some) for name in WRITERS if name != "cost-export"), ("har", None), ("array", None)):
+    names = [name for name in WRITERS if name != "cost-export"]
+    cases = [(name, "usage", 250_000) if name in _WITHOUT_BODIES else (name, "mixed", 10_000) for name in names]
+    for name, workload, calls in (*cases, *((name, "mixed", 0) for name in ("har", *WHOLE_WRITERS))):
+        count = round(calls * bench.scale) or None
         path = bench.folder / "formats" / f"{name}-{count or 'all'}"
         if not path.exists():
-            path.parent.mkdir(exist_ok=True)
-            with log.open("rb") as lines:
-                (WRITERS.get(name) or write_array)(map(json.loads, islice(lines, count)), path)
+            path.parent.mkdir(parents=True, exist_ok=True)
+            with (bench.logs(workload) / "log.jsonl").open("rb") as lines:
+                records = (_SHORT_REQUEST | json.loads(line) for line in islice(lines, count))
+                (WRITERS.get(name) or WHOLE_WRITERS[name])(records, path)
         seconds, peak_mb = median(bench.runs, partial(bench.analyze, "format", path))
-        yield (
-            name,
-            f"{count:,}" if count else "all",
-            f"{path.stat().st_size / 1e6:,.0f} MB",
-            f"{seconds:.1f} s",
-            f"{peak_mb:,.0f} MB",
-        )
+        size = f"{path.stat().st_size / 1e6:,.0f} MB"
+        yield name, f"{count:,}" if count else "all", size, f"{seconds:.1f} s", f"{peak_mb:,.0f} MB"
 
 
 def dashboard(bench: Bench) -> Rows:
-    names = ("demo", "mixed", "usage")
-    columns = [measure_pages(bench.database(name)) for name in names]
-    yield "Page: first visit, then again", *names
+    columns = [measure_pages(bench.database(name)) for name in _DATABASES]
+    yield "Page: first visit, then again", *_DATABASES
     for page in (page for page in columns[0] if not page.startswith("first_")):
         yield page, *(f"{column[f'first_{page}']:.2f} s, {column[page]:.2f} s" for column in columns)
 
@@ -124,14 +124,13 @@ def nightly(bench: Bench) -> Rows:
 
 
 def commands(bench: Bench) -> Rows:
-    names = ("demo", "mixed", "usage")
-    yield "Command", *names
+    yield "Command", *_DATABASES
     for name, command in {
         "python -c 'import typer'": [sys.executable, "-c", "import typer"],
         "--help": [*CACHEWHY, "--help"],
     }.items():
-        yield name, f"{median(bench.runs, partial(timed, command))[0]:.2f} s", "", ""
-    columns = [_command_timings(bench, bench.database(name)) for name in names]
+        yield name, f"{median(bench.runs, partial(timed, command))[0]:.2f} s", *[""] * (len(_DATABASES) - 1)
+    columns = [_command_timings(bench, bench.database(name)) for name in _DATABASES]
     for name in columns[0]:
         yield name, *(f"{column[name]:.2f} s" for column in columns)
 
@@ -142,6 +141,7 @@ def _command_timings(bench: Bench, db: Path) -> dict[str, float]:
     lines = {
         "report": ["report"],
         "sql": ["sql", query],
+        "sql, all requests as CSV": ["sql", "from requests", "--format", "csv"],
         "explain REQUEST": ["explain", request],
         "explain TEMPLATE": ["explain", template],
         "whatif, one template": ["whatif", "--template", template],
@@ -156,7 +156,13 @@ def _command_timings(bench: Bench, db: Path) -> dict[str, float]:
     seconds = {
         name: median(bench.runs, partial(timed, [*CACHEWHY, *line, "--db", db]))[0] for name, line in lines.items()
     }
+    seconds["prune, the older half"] = median(bench.runs, partial(_prune_a_copy, db))[0]
     return seconds | {name: median(bench.runs, partial(_seconds, call))[0] for name, call in functions.items()}
+
+
+def _prune_a_copy(db: Path) -> Timing:
+    middle = analyzer.sql("select median(started_at) from requests", db=db).item().isoformat()
+    return timed([*CACHEWHY, "prune", "--older-than", middle, "--db", shutil.copy(db, db.with_stem("pruned"))])
 
 
 def _seconds(call: Callable[[], object]) -> tuple[float]:

@@ -1,5 +1,6 @@
 """Writes the synthetic logs that the benchmarks read. `scale` 1 gives the full sizes."""
 
+import gzip
 import json
 from collections.abc import Callable, Iterable, Iterator
 from heapq import merge
@@ -121,6 +122,12 @@ def write_array(records: Iterable[Json], path: Path) -> None:
         file.write("]")
 
 
+def write_gzip(records: Iterable[Json], path: Path) -> None:
+    with gzip.open(path, "wt", compresslevel=1) as file:
+        file.writelines(json.dumps(record) + "\n" for record in records)
+
+
+WHOLE_WRITERS = {"array": write_array, "gzip": write_gzip}
 WORKLOADS = {
     workload.__name__: workload
     for workload in (agents, mixed, usage, transcripts, many_templates, long_conversation, small_files, days)

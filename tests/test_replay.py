@@ -201,3 +201,11 @@ def test_a_report_claims_no_health_that_it_cannot_know(tool):
     printed = " ".join(tool.cli("report").stdout.split())
     assert "avoidable n/a" in printed
     assert "None proven: some calls have no price." in printed
+
+
+def test_templates_that_open_alike_get_numbered_names(tool):
+    opening = "You answer questions about orders and returns for the shop that is called"
+    systems = [f"{opening} {shop}. {W.prose(1600)}" for shop in ("North", "South", "West")]
+    tool.feed(logged(*(asking(cached(system)) for system in systems * 3)))
+    first, *others = sorted(name for (name,) in tool.rows("select name from templates"))
+    assert others == [f"{first} (2)", f"{first} (3)"]
