@@ -5,8 +5,8 @@ from typing import Any
 
 import streamlit as st
 
-from analyzer.jobs.browsing import TemplateHistory
-from analyzer.store.connection import Row
+from analyzer.jobs.pages.browsing import TemplateHistory
+from analyzer.store import Row
 from analyzer.words import moment, spoken
 
 Spec = dict[str, Any]

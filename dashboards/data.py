@@ -12,9 +12,10 @@ import streamlit as st
 
 from analyzer.analysis.changes import CHANGES
 from analyzer.config import load_config
-from analyzer.jobs import browsing, predicting, uploading
+from analyzer.jobs import predicting
+from analyzer.jobs.pages import browsing, uploading
 from analyzer.providers.rules import Rulebook, Rules
-from analyzer.store.connection import Row
+from analyzer.store import Row
 from analyzer.store.database import database_path, reading
 from analyzer.store.selection import EVERYTHING, Selection
 

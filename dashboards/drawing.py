@@ -13,7 +13,7 @@ from markupsafe import Markup
 from analyzer import words
 from analyzer.analysis.findings import CAUSES
 from analyzer.analysis.findings.prefix_changed import WHAT
-from analyzer.jobs.uploading import shown_name
+from analyzer.jobs.pages.uploading import shown_name
 from analyzer.reports.summary import STREAKS
 from dashboards import address, data
 

@@ -5,7 +5,7 @@ from datetime import UTC, date, datetime
 import streamlit as st
 
 from analyzer.errors import ConfigError
-from analyzer.jobs import browsing
+from analyzer.jobs.pages import browsing
 from analyzer.store.lookups import template_named
 from analyzer.store.selection import EVERYTHING, Selection
 from analyzer.times import duration

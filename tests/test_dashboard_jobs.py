@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from analyzer.errors import InputError
-from analyzer.jobs import browsing, comparing, inspecting, mapping, uploading
+from analyzer.jobs.pages import browsing, comparing, inspecting, mapping, uploading
 from analyzer.store.database import reading
 from analyzer.store.selection import Selection
 from analyzer.tokens import pieces

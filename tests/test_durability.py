@@ -27,7 +27,7 @@ from analyzer.store.connection import Connection
 # Children are forked with the imports done, so that each moment falls within the work itself.
 FORKS = multiprocessing.get_context("forkserver")
 FORKS.set_forkserver_preload(
-    ["analyzer.api", "analyzer.jobs.updating", "genai_prices", "pytest", "hypothesis", "psutil"]
+    ["analyzer.api", "analyzer.jobs.steps.update", "genai_prices", "pytest", "hypothesis", "psutil"]
 )
 
 

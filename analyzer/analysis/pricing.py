@@ -8,7 +8,7 @@ import polars as pl
 from analyzer.calls import REGIONAL
 from analyzer.frames import distinct_keys
 from analyzer.providers.prices import Band, PriceList, band_for
-from analyzer.store.connection import Row
+from analyzer.store import Row
 
 PRICE_COLUMNS = pl.Schema(dict.fromkeys(Band._fields[1:-1], pl.Float64()) | {"is_price_estimated": pl.Boolean()})
 _DAY, _HALF_HOUR = 86_400, 1800

@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 from analyzer.config import Alerts
 from analyzer.jobs.budgets import Check
-from analyzer.store.connection import Connection, Row
+from analyzer.store import Row
+from analyzer.store.connection import Connection
 from analyzer.store.database import Writer
 from analyzer.words import counted, percent, printable, usd
 

@@ -41,11 +41,11 @@ def run(
             is_large = has_new_settings or sum(source.likely_bytes for source in unread) >= PARALLEL_BYTES
             with local_workers(is_large) as workers:
                 # Imported while the workers start, and never by a run that finds nothing new.
-                from analyzer.jobs.gathering import Plan
-                from analyzer.jobs.updating import work_out
+                from analyzer.jobs.steps.reading_logs import Order
+                from analyzer.jobs.steps.update import work_out
 
-                plan = Plan(unread, bookmarks, has_new_settings, config, writer, cluster, progress)
-                update = work_out(plan, workers, outcome)
+                order = Order(unread, bookmarks, has_new_settings, config, writer, cluster, progress)
+                update = work_out(order, workers, outcome)
         with writer.committing() as store:
             run_id = store.value("select coalesce(max(run_id), 0) + 1 from internal.runs")
             logs_with_calls = update.commit(store, run_id) if update else []

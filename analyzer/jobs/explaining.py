@@ -12,7 +12,8 @@ from analyzer.errors import ConfigError, InputError
 from analyzer.jobs.summarising import cause_counts, longest_streaks, ranked_findings, versions
 from analyzer.prompts.layout import WIDTH, markers
 from analyzer.prompts.pages import Texts
-from analyzer.store.connection import Connection, Row
+from analyzer.store import Row
+from analyzer.store.connection import Connection
 from analyzer.store.database import Location, reading
 from analyzer.store.lookups import call_named, request_of, stored_texts, template_named
 from analyzer.store.selection import Selection, narrow

@@ -10,9 +10,9 @@ from analyzer.config import Alerts, Budget, Config, overridden
 from analyzer.errors import ConfigError
 from analyzer.ingest.sources import without_login
 from analyzer.jobs.analyzing import run
-from analyzer.jobs.committing import store_pages
-from analyzer.jobs.concluding import update_findings
-from analyzer.jobs.exports import settle_buckets
+from analyzer.jobs.steps.storing_buckets import settle_buckets
+from analyzer.jobs.steps.storing_calls import store_pages
+from analyzer.jobs.steps.storing_findings import update_findings
 from analyzer.prompts.pages import Page, Texts
 from analyzer.store.connection import Connection, literal, query
 from analyzer.store.database import Location, reading, writing

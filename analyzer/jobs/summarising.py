@@ -5,7 +5,8 @@ from datetime import UTC, datetime
 from importlib.metadata import version
 
 from analyzer import __version__
-from analyzer.store.connection import Connection, Row, query
+from analyzer.store import Row
+from analyzer.store.connection import Connection, query
 from analyzer.store.selection import Selection
 
 _STEPS = (60, 300, 900, 3600, 4 * 3600, 86_400, 7 * 86_400)

@@ -7,7 +7,7 @@ from analyzer.analysis.divergence.locating import Divergence
 from analyzer.jobs.explaining import RequestExplanation, TemplateExplanation
 from analyzer.reports.document import Column, Contrast, Heading, Paragraph, Part, table
 from analyzer.reports.summary import causes_table, findings
-from analyzer.store.connection import Row
+from analyzer.store import Row
 from analyzer.tokens import are_exact_for, token_at
 from analyzer.words import counted, moment, number, percent, period, place, plain, spoken, usd
 

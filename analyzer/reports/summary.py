@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from analyzer.jobs.summarising import Report, avoidable_usd
 from analyzer.reports.document import Chart, Column, Contrast, Heading, Paragraph, Part, Table, table
-from analyzer.store.connection import Row
+from analyzer.store import Row
 from analyzer.words import counted, moment, number, percent, period, plain, usd
 
 STREAKS = {

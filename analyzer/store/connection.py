@@ -12,11 +12,10 @@ from typing import TYPE_CHECKING, Any
 import duckdb
 
 from analyzer.errors import StoreError
+from analyzer.store import Row
 
 if TYPE_CHECKING:
     import polars as pl
-
-Row = dict[str, Any]
 
 ROW_GROUP_ROWS = 32_768  # small enough for a night's calls to be stored and queried on all cores
 _FETCHED_ROWS = 2048

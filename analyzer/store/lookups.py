@@ -6,7 +6,8 @@ from functools import lru_cache
 from typing import Any
 
 from analyzer.prompts.pages import Page, Texts, unpack
-from analyzer.store.connection import Connection, Row
+from analyzer.store import Row
+from analyzer.store.connection import Connection
 
 _RANGE_ROWS = 64
 

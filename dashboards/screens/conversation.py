@@ -2,8 +2,8 @@
 
 import streamlit as st
 
-from analyzer.jobs import inspecting
-from analyzer.store.connection import Row
+from analyzer.jobs.pages import inspecting
+from analyzer.store import Row
 from analyzer.words import counted, moment
 from dashboards import address, data, drawing, filters
 

@@ -2,8 +2,8 @@
 
 import streamlit as st
 
-from analyzer.jobs import browsing, comparing
-from analyzer.jobs.uploading import shown_name
+from analyzer.jobs.pages import browsing, comparing
+from analyzer.jobs.pages.uploading import shown_name
 from analyzer.store.selection import Selection
 from analyzer.tokens import are_exact_for
 from analyzer.words import moment, plain

@@ -2,7 +2,7 @@
 
 import streamlit as st
 
-from analyzer.jobs import browsing, inspecting, mapping
+from analyzer.jobs.pages import browsing, inspecting, mapping
 from analyzer.words import moment, plain
 from dashboards import address, data, drawing, filters
 

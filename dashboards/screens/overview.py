@@ -2,7 +2,7 @@
 
 import streamlit as st
 
-from analyzer.jobs import browsing
+from analyzer.jobs.pages import browsing
 from analyzer.reports.summary import EXPORT_ADVICE, coverage_line
 from analyzer.words import period, spoken
 from dashboards import charts, data, drawing, filters

@@ -2,7 +2,7 @@
 
 import streamlit as st
 
-from analyzer.jobs import browsing
+from analyzer.jobs.pages import browsing
 from analyzer.words import counted, period, plain
 from dashboards import address, charts, data, drawing, filters
 

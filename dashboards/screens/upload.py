@@ -3,7 +3,7 @@
 import streamlit as st
 
 from analyzer.errors import CachewhyError
-from analyzer.jobs import uploading
+from analyzer.jobs.pages import uploading
 from analyzer.words import moment
 from dashboards import data, drawing
 

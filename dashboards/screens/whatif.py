@@ -3,7 +3,7 @@
 import streamlit as st
 
 from analyzer.analysis.changes import CHANGES, STABLE_PREFIX
-from analyzer.jobs import browsing
+from analyzer.jobs.pages import browsing
 from analyzer.reports.explanations import verdict
 from dashboards import address, data, drawing, filters
 

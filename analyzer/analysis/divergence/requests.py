@@ -5,7 +5,7 @@ from analyzer.analysis.divergence.spans import differences
 from analyzer.analysis.divergence.text import common_prefix
 from analyzer.prompts.layout import WIDTH, markers
 from analyzer.prompts.pages import Texts
-from analyzer.store.connection import Row
+from analyzer.store import Row
 
 MOST_DIFFERENCES = 10
 

@@ -9,7 +9,7 @@ import polars as pl
 from analyzer.analysis.changes import Change
 from analyzer.analysis.divergence.locating import Divergence
 from analyzer.providers.rules import Rules
-from analyzer.store.connection import Row
+from analyzer.store import Row
 
 IS_NEXT_TURN = pl.col("unshared_tail_blocks").is_not_null()
 

@@ -3,7 +3,7 @@ import polars as pl
 from analyzer.analysis.changes import STABLE_AND_LONG, STABLE_PREFIX
 from analyzer.analysis.findings.cause import Advice, Cause, Evidence
 from analyzer.analysis.whatif import IS_RARE_VARIANT
-from analyzer.store.connection import Row
+from analyzer.store import Row
 from analyzer.words import place
 
 # Healthy agents often read a little less than the turn before cached, so from counts only a large fall is evidence.

@@ -7,7 +7,8 @@ from analyzer.analysis.divergence.locating import tool_name
 from analyzer.errors import ConfigError
 from analyzer.prompts import layout as at
 from analyzer.prompts.pages import Texts, role_and_body
-from analyzer.store.connection import Connection, Row, query
+from analyzer.store import Row
+from analyzer.store.connection import Connection, query
 from analyzer.store.lookups import call_named
 
 MOST_CONVERSATIONS = 200

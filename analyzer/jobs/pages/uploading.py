@@ -13,7 +13,8 @@ from pathlib import Path
 from xxhash import xxh3_64
 
 from analyzer.errors import CachewhyError, InputError
-from analyzer.store.connection import Connection, Row
+from analyzer.store import Row
+from analyzer.store.connection import Connection
 
 MOST_REJECTS = 200
 _PYTHON = [sys.executable, "-P", "-m"]

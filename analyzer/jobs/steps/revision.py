@@ -21,7 +21,7 @@ from analyzer.analysis.versions import version_starts
 from analyzer.config import Config
 from analyzer.frames import stacked
 from analyzer.ingest.reading import Intake
-from analyzer.jobs.recalling import context_of, recall
+from analyzer.jobs.steps.history import context_of, recall
 from analyzer.prompts.spool import Spool
 from analyzer.providers.prices import PriceList
 from analyzer.store.database import Writer

@@ -10,7 +10,7 @@ import polars as pl
 from analyzer.analysis.findings import OPEN_CAUSES
 from analyzer.analysis.templates.assignment import Template
 from analyzer.config import Config
-from analyzer.jobs.revision import Revision
+from analyzer.jobs.steps.revision import Revision
 from analyzer.prompts.pages import Page, trimmed
 from analyzer.prompts.spool import Spool
 from analyzer.store.connection import Connection

@@ -8,8 +8,9 @@ from typing import NamedTuple
 
 from analyzer.analysis.divergence.locating import body_of
 from analyzer.analysis.divergence.spans import Span, changed_spans, paired_blocks
-from analyzer.jobs.inspecting import Block, Steps, blocks_of, steps_around, stored_call
-from analyzer.store.connection import Connection, Row
+from analyzer.jobs.pages.inspecting import Block, Steps, blocks_of, steps_around, stored_call
+from analyzer.store import Row
+from analyzer.store.connection import Connection
 from analyzer.store.lookups import call_named, request_of, stored_texts
 from analyzer.tokens import pieces
 

@@ -17,7 +17,8 @@ from analyzer.jobs.summarising import (
     versions,
 )
 from analyzer.providers.rules import Rules
-from analyzer.store.connection import Connection, Row, query
+from analyzer.store import Row
+from analyzer.store.connection import Connection, query
 
 TREND_STEPS = 24
 STRIP_REQUESTS = 360

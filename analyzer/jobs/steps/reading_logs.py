@@ -22,7 +22,7 @@ from analyzer.workers import Workers, cluster_workers
 _MOST_PROBLEMS = 10
 
 
-class Plan(NamedTuple):
+class Order(NamedTuple):
     """What a run has to do, and what it does that with."""
 
     sources: list[Source]
@@ -38,25 +38,25 @@ class Plan(NamedTuple):
         return sum(source.size for source in self.sources)
 
 
-def gather(plan: Plan, workers: Workers, spool: Spool, outcome: Outcome) -> Intake:
-    if unknown := plan.config.fields.keys() - FIELDS.keys():
+def read_logs(order: Order, workers: Workers, spool: Spool, outcome: Outcome) -> Intake:
+    if unknown := order.config.fields.keys() - FIELDS.keys():
         raise ConfigError(f"There is no field called {min(unknown)!r}. Choose from: {', '.join(FIELDS)}.")
-    total = plan.stored_bytes
+    total = order.stored_bytes
 
     def advance(done: int) -> None:
-        plan.progress("Reading", min(done, total), total)
+        order.progress("Reading", min(done, total), total)
 
     with (
-        cluster_workers(plan.cluster) if plan.cluster else nullcontext(workers) as readers,
+        cluster_workers(order.cluster) if order.cluster else nullcontext(workers) as readers,
         ThreadPoolExecutor(1) as meanwhile,
     ):
         loading = meanwhile.submit(prices.load)
-        intake = read_sources(plan.sources, plan.bookmarks, plan.config, readers, spool, advance)
+        intake = read_sources(order.sources, order.bookmarks, order.config, readers, spool, advance)
         loading.result()
     outcome.usage_rows = len(intake.buckets)
     _note_repeats(intake.calls, outcome)
-    _note_problems(intake, plan.sources, outcome)
-    if not _is_usable(intake, outcome, plan.writer):
+    _note_problems(intake, order.sources, outcome)
+    if not _is_usable(intake, outcome, order.writer):
         problems = outcome.errors + outcome.warnings
         raise InputError("\n".join(problems[:_MOST_PROBLEMS]) or f"No log files were found. {EXPECTED}")
     return intake

@@ -7,9 +7,10 @@ from typing import NamedTuple
 
 from analyzer.analysis.divergence.locating import body_of
 from analyzer.analysis.divergence.spans import changed_spans, paired_blocks
-from analyzer.jobs.inspecting import Block, blocks_of, stored_call
+from analyzer.jobs.pages.inspecting import Block, blocks_of, stored_call
 from analyzer.prompts.layout import LONG_LIVED, block_ids, markers
-from analyzer.store.connection import Connection, Row
+from analyzer.store import Row
+from analyzer.store.connection import Connection
 from analyzer.store.lookups import call_named, calls_where, request_of, stored_texts
 
 PEERS = 4
