@@ -7,7 +7,7 @@ from analyzer.errors import CachewhyError
 if TYPE_CHECKING:
     from analyzer.api import analyze, explain, prune, report, sql, whatif
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 DEFAULT_DB = "cachewhy.duckdb"
 __all__ = ["CachewhyError", "analyze", "explain", "prune", "report", "sql", "whatif"]
 

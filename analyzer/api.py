@@ -21,6 +21,8 @@ def analyze(
     *paths: str | Path, db: Location = None, config: Location = None, cluster: str | None = None
 ) -> pl.DataFrame:
     """Read and analyse logs, and return the findings. Rejected records and broken budgets are warnings."""
+    if not all(isinstance(path, str | Path) for path in paths):
+        raise InputError("Give each path as an argument of its own, as in analyze(*paths).")
     outcome = analyzing.run(paths, db, load_config(config), cluster)
     for warning in (*outcome.warnings, *(check.message for check in outcome.broken_budgets)):
         warnings.warn(warning, stacklevel=2)
@@ -76,7 +78,8 @@ def prune(
     config: Location = None,
 ) -> pl.DataFrame:
     """Drop old data or one source's, and return how much went."""
-    return pl.DataFrame([pruning.prune(db, time_bound(older_than), source, text_only, load_config(config))._asdict()])
+    pruned = pruning.prune(db, pruning.cutoff(older_than), source, text_only, load_config(config))
+    return pl.DataFrame([pruned._asdict()])
 
 
 def _period(since: Time, until: Time) -> Selection:

@@ -18,6 +18,9 @@ REGIONAL = 256
 EXPLICIT_ONLY = 512  # the request turned the provider's own breakpoint off
 UNTIMED_GAP = 1024  # the time is that of a copy, so gaps before it mean nothing
 
+# What a record shows about whether its input count holds the cached tokens.
+INCLUDES, EXCLUDES, UNCLEAR = "includes", "excludes", "unclear"
+
 TAG_SEPARATOR = "\x1f"
 CACHED_TOKENS = pl.sum_horizontal("read_tokens", "write_tokens")
 
@@ -61,7 +64,11 @@ class Call(msgspec.Struct, gc=False):
     api_key: str | None = None
     service: str | None = None
     tags: str | None = None
-    link: str | None = None  # what the format's `combine` needs to know about this call
+    # Only for the format's `combine`: the key that other records know this call by, what it shows about its input
+    # count, and the library that counted it.
+    link: str | None = None
+    convention: str | None = None
+    counted_by: str | None = None
     source_line: int = 0
     prompt: Prompt | None = None
 

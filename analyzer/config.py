@@ -1,6 +1,7 @@
 """The user's settings, from cachewhy.toml."""
 
 import os
+import re
 import tomllib
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
@@ -9,6 +10,8 @@ import msgspec
 
 from analyzer.errors import ConfigError
 
+T = TypeVar("T")
+_DATE = re.compile(r"[-@]20\d\d-?\d\d-?\d\d$")
 Amount = Annotated[float, msgspec.Meta(ge=0)]
 Ratio = Annotated[float, msgspec.Meta(ge=0, le=1)]
 
@@ -25,6 +28,9 @@ class UserPrice(_Section, frozen=True):
     read: Amount | None = None
     write: Amount | None = None
     long_write: Amount | None = None
+
+
+_PRICE_ADVICE = f'Quote the name, as in [prices."gpt-4.1"]. The keys are {", ".join(UserPrice.__struct_fields__)}.'
 
 
 class Budget(_Section, frozen=True):
@@ -51,6 +57,17 @@ class Config(_Section, frozen=True):
     budget: Budget = Budget()
     alerts: Alerts = Alerts()
 
+    def alias_of(self, model: str | None) -> str | None:
+        return _entry(self.aliases, model) or model
+
+    def price_of(self, model: str | None) -> UserPrice | None:
+        return _entry(self.prices, model) or _entry(self.prices, self.alias_of(model))
+
+
+def _entry(by_model: dict[str, T], model: str | None) -> T | None:
+    """A response often adds a date to the name that was asked for."""
+    return by_model.get(model or "") or by_model.get(_DATE.sub("", model or ""))
+
 
 S = TypeVar("S", bound=_Section)
 
@@ -69,4 +86,5 @@ def load_config(path: str | Path | None = None) -> Config:
     try:
         return msgspec.convert(tomllib.loads(file.read_text("utf-8-sig")), Config)
     except (OSError, ValueError) as error:
-        raise ConfigError(f"Cannot use the settings in {file}: {error}. Correct the file and run again.") from None
+        advice = _PRICE_ADVICE if "$.prices" in str(error) else "docs/configuration.md lists the keys."
+        raise ConfigError(f"Cannot use the settings in {file}: {error}. {advice}") from None

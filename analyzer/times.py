@@ -2,6 +2,7 @@
 
 import re
 import time
+from contextlib import suppress
 from datetime import UTC, date, datetime, timedelta
 from email.utils import parsedate_to_datetime
 
@@ -14,7 +15,7 @@ _SPREADSHEET_1970 = 25_569
 _WRITTEN = re.compile(r"(\d{1,4})([/.-])(\d{1,2})\2(\d{1,4})(?:[ T,]+(\d{1,2}):(\d\d)(?::([\d.]+))? ?([AaPp][Mm])?)?")
 _NAMED_MONTH = ("%d %b %Y", "%d-%b-%Y", "%b %d, %Y", "%B %d, %Y", "%d %B %Y", "%d-%b-%y")
 _WRAPPED = ("$date", "$numberLong", "seconds", "_seconds", "value")  # MongoDB, Protobuf, Firestore, PowerShell
-_UNITS = {"m": 60, "h": 3600, "d": 86_400, "w": 604_800}
+_UNITS = {"min": 60, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
 
 
 def seconds(value: object) -> float | None:
@@ -47,8 +48,8 @@ def elapsed_ms(start: float | None, end: float | None) -> float | None:
 
 
 def duration(text: str) -> float:
-    if not (match := re.fullmatch(r"(\d+(?:\.\d+)?) ?([mhdw])", text.strip())):
-        raise ConfigError(f"{text!r} is not a length of time. Write a number and m, h, d or w, such as 36h or 7d.")
+    if not (match := re.fullmatch(r"(\d+(?:\.\d+)?) ?(min|[mhdw])", text.strip())):
+        raise ConfigError(f"{text!r} is not a length of time. Write a number and min, h, d or w, such as 36h or 7d.")
     return float(match[1]) * _UNITS[match[2]]
 
 
@@ -58,12 +59,14 @@ def time_bound(value: str | date | timedelta | None) -> float | None:
         return max(1, time.time() - value.total_seconds())
     if isinstance(value, date):
         value = value.isoformat()
-    if value and value[-1] in _UNITS:
+    if value is None or value == "":
+        return None
+    if str(value).endswith(tuple(_UNITS)):
         return max(1, time.time() - duration(value))
-    try:
-        return seconds(value)
-    except ValueError:
-        raise ConfigError(f"{value!r} is not a time. Write 2026-12-01, 2026-12-01T09:00Z, or an age like 7d.") from None
+    with suppress(ValueError):
+        if not re.fullmatch(r"\d{1,7}", str(value)):  # an age without its unit
+            return seconds(value)
+    raise ConfigError(f"{value!r} is not a time. Write 2026-12-01, 2026-12-01T09:00Z, or an age like 7d.")
 
 
 def _from_loose_text(text: str) -> float | None:

@@ -57,6 +57,7 @@ DAMAGED = {
     "picture": (b"\x89PNG\r\n\x1a\n" + bytes(range(256)), 0, "no model calls in a known format"),
     "empty": (b"", 0, "empty"),
     "negative count": (log(4).replace(b"700", b"-700", 1), 3, "cache_read_input_tokens should be int >= 0"),
+    "python text": (lines(*exchanges(3), exchange(response=str({"id": 1}))), 3, "json.dumps"),
     "no responses": (lines({"request": {"messages": [{"role": "user", "content": "Hi"}]}}), 0, "without their resp"),
     "deep line": (log() + b'{"request":' + b"[" * 100_000 + b"]" * 100_000 + b"}\n", 3, "nested too deeply"),
     "deep document": (b"[" * 1_000_000, 0, "nested too deeply"),

@@ -44,6 +44,9 @@ def test_a_file_with_nothing_usable_is_an_error_and_leaves_no_database(tool):
     ("arguments", "status", "advice"),
     [
         (["report", "--since", "last week"], 2, "2026-12-01"),
+        (["report", "--since", "7"], 2, "7d"),
+        (["explain", "before.json"], 1, "give both files"),
+        (["sql", "", "--format", "csv"], 1, "empty"),
         (["whatif", "free-lunch"], 2, "long-ttl"),
         (["prune"], 2, "--older-than"),
         (["explain", "nobody"], 1, "cachewhy report"),
@@ -132,6 +135,24 @@ def test_a_period_says_that_it_leaves_out_calls_without_a_time(tool):
 def test_a_file_name_sets_the_format_unless_one_is_given(demo, tmp_path, arguments, start):
     demo.cli("report", "-o", tmp_path / arguments[0], *arguments[1:])
     assert (tmp_path / arguments[0]).read_text("utf-8").startswith(start)
+
+
+def test_output_never_destroys_a_log_the_database_or_an_earlier_result(tool):
+    tool.feed([exchange()])
+    (tool.folder / "rows.csv").write_text("earlier")
+    failing = "select if(range = 900000, error('late'), range) from range(1000000)"
+    commands = {"log.jsonl": ["analyze", "log.jsonl"], tool.db.name: ["report"], "rows.csv": ["sql", failing]}
+    for name, command in commands.items():
+        before = (tool.folder / name).read_bytes()
+        assert tool.cli(*command, "-o", name).returncode == 1
+        assert (tool.folder / name).read_bytes() == before
+
+
+def test_a_resolved_finding_reads_as_past(tool):
+    fault = {"broken_from": START, "broken_until": START + 1200}
+    tool.feed(exchanges(story.support_triage(Writer("cli"), hours=1, **fault)))
+    printed = tool.cli("report").stdout
+    assert "was avoidable" in printed and "of which $0.00 in open findings" in printed and "Fix:" not in printed
 
 
 def test_the_demo_keeps_out_of_the_users_database(tool):

@@ -94,3 +94,11 @@ def test_large_files_are_read_in_parts_with_the_same_lines(tool, monkeypatch):
     cases = Cases(tool.folder, files)
     for name in files:
         assert [row["source_line"] for row in cases.of(name)] == list(range(1, 101))
+
+
+def test_links_that_lead_nowhere_are_passed_over(tool):
+    (folder := tool.folder / "logs").mkdir()
+    (folder / "log.jsonl").write_bytes(log(2))
+    for name, target in {"loop": "loop", "dead": "missing", "through a file": "log.jsonl/inner"}.items():
+        (folder / name).symlink_to(target)
+    assert tool.analyze(folder).new_requests == 2

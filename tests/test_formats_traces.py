@@ -48,7 +48,7 @@ def span(attributes, **more):
 
 def otlp(*attributes, library="any", key="resourceSpans"):
     typed = [[{"key": k, "value": {"intValue": str(v)}} for k, v in one.items()] for one in attributes]
-    spans = [{"traceId": fresh_id(), "spanId": "1", "attributes": one} for one in typed]
+    spans = [{"traceId": fresh_id(), "spanId": "1", "startTime": AT, "attributes": one} for one in typed]
     return {key: [{"scopeSpans": [{"scope": {"name": library}, "spans": spans}]}]}
 
 
@@ -188,3 +188,10 @@ def test_a_late_span_settles_a_file_that_is_read_in_parts_but_no_other_file(tool
     }
     cases = Cases(tool.folder, files)
     assert [cases.totals(name).prompt for name in files] == [20 * 2900 + 1000, 2000]
+
+
+def test_calls_count_once_when_an_appended_span_changes_their_counts(tool):
+    spans = [otlp(gen_ai(2000)), otlp(gen_ai(2000))]
+    tool.feed(spans)
+    tool.feed([*spans, otlp(gen_ai(100))])
+    assert tool.rows("select prompt_tokens from requests order by all") == [(1000,), (2900,), (2900,)]

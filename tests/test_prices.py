@@ -117,3 +117,10 @@ def test_a_wrong_setting_is_named(tmp_path):
     (tmp_path / "cachewhy.toml").write_text("[prices.mine]\ninput = 1\noutptu = 2\n")
     with pytest.raises(ConfigError, match="outptu"):
         load_config()
+
+
+@pytest.mark.parametrize("model", ["claude-sonnet-4-5-20250929", "gpt-4o-2024-08-06", "claude-sonnet-4-5@20250929"])
+def test_an_own_price_holds_for_the_dated_name_in_a_response(tool, model):
+    prices = dict.fromkeys(("claude-sonnet-4-5", "gpt-4o"), UserPrice(input=1000, output=0))
+    tool.feed([{"response": {"id": "1", "model": model, "usage": {"prompt_tokens": 1000}}}], prices=prices)
+    assert tool.value("select cost_usd from requests") == pytest.approx(1)

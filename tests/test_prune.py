@@ -4,6 +4,7 @@ from importlib import import_module
 
 import pytest
 from nights import DAY, OPENING, add_day, day, held, results
+from reading import exchange
 from running import Tool
 
 import analyzer
@@ -165,3 +166,26 @@ def test_nightly_runs_with_no_text_still_give_causes_and_the_block(tool):
     assert not found(tool, "Ticket of", "Current time", OPENING[:12])
     assert tool.rows("select cause, status from findings") == [("prefix_changed", "ongoing")]
     assert {path.removesuffix(".text") for (path,) in tool.rows("select path from divergences")} == {"system[0]"}
+
+
+@pytest.mark.parametrize("store_text", [True, False])
+def test_a_prompt_that_belongs_to_no_stored_call_is_not_stored(tool, store_text):
+    tool.feed([exchange()], store_text=store_text)
+    unanswered = {"custom_id": "1", "params": {"messages": [{"role": "user", "content": "Never answered"}]}}
+    batch = write_log(tool.folder / "batch.jsonl", [unanswered])
+    tool.analyze(tool.folder / "log.jsonl", batch, store_text=store_text, aliases={"judge": "again"})
+    assert not found(tool, "Never answered")
+
+
+def test_a_late_log_from_a_period_without_text_leaves_no_name_and_no_excerpt(tool):
+    tool.feed([exchange()])
+    prune(tool, older_than=DAY_2, text_only=True)
+    tool.analyze(add_day(tool.folder / "logs", 1, is_broken=True))
+    assert not found(tool, *OLD_TEXT, OPENING[:30])
+
+
+def test_an_age_that_could_be_minutes_or_months_drops_nothing(tool, logs):
+    with pytest.raises(ConfigError, match="minutes or months"):
+        prune(tool, older_than="1m")
+    assert "120 requests" in tool.cli("prune", "--older-than", "2027-01-01").stdout
+    assert "Calls before 2027-01-01 00:00 UTC were pruned" in tool.cli("report").stdout

@@ -23,9 +23,8 @@ from analyzer.workers import Workers
 
 c = pl.col
 HAS_BODY = c("blocks").is_not_null() & (c("flags") & SERVER_STATE == 0) & c("read_tokens").is_not_null()
-_TASK_COLUMNS = {*TURN_COLUMNS, *PRICE_COLUMNS} | {
-    *("call_no", "started_at", "clock", "style", "minimum", "long", "long_write_tokens")
-}
+_FOR_SAVINGS = ("call_no", "started_at", "style", "minimum", "long", "long_write_tokens")
+_TASK_COLUMNS = {*TURN_COLUMNS, *PRICE_COLUMNS, *_FOR_SAVINGS, "clock"}
 
 
 def judge(

@@ -47,7 +47,7 @@ def version_starts(calls: pl.DataFrame, texts: Texts) -> pl.DataFrame:
         )
         .collect(engine="in-memory")
     )
-    bodies = calls.select("call_no", "dialect", "blocks", "layout")
+    bodies = calls.select("call_no", "dialect", "blocks", "layout", "has_text")
     found = []
     for start in stretches.iter_rows(named=True):
         now, was = bodies.row(start["row"], named=True), bodies.row(start["previous_row"], named=True)
@@ -56,5 +56,6 @@ def version_starts(calls: pl.DataFrame, texts: Texts) -> pl.DataFrame:
         change = first_difference(now, was, texts)
         is_changing = start["state"] is None
         if change.change != "timestamp" or is_changing or start["was_changing"]:  # a date that rolls over is no edit
-            found.append((now["call_no"], is_changing, change.path, change.change, change.was, change.now))
+            excerpts = (change.was, change.now) if was["has_text"] and now["has_text"] else (None, None)
+            found.append((now["call_no"], is_changing, change.path, change.change, *excerpts))
     return pl.DataFrame(found, VERSION_COLUMNS, orient="row")

@@ -1,6 +1,7 @@
 """The commands that write the database."""
 
 import sys
+from datetime import UTC, datetime
 from typing import Annotated, Any, Literal
 
 import typer
@@ -9,7 +10,7 @@ from analyzer.cli import options as opt
 from analyzer.cli.printing import progress
 from analyzer.cli.reporting import report
 from analyzer.errors import ConfigError
-from analyzer.words import counted
+from analyzer.words import counted, moment
 
 
 def _checked_duration(value: str | None) -> str | None:
@@ -119,11 +120,12 @@ def prune(
     """
     from analyzer.config import load_config
     from analyzer.jobs import pruning
-    from analyzer.times import time_bound
 
     if not (older_than or source):
         raise typer.BadParameter("Say what to drop: --older-than, --source, or both.")
-    pruned = pruning.prune(db, time_bound(older_than), source, text_only, load_config(config))
+    before = pruning.cutoff(older_than)
+    pruned = pruning.prune(db, before, source, text_only, load_config(config))
     rows = "" if text_only else f", {counted(pruned.usage_buckets, 'usage row')}"
     requests = "the text of " * text_only + counted(pruned.requests, "request")
-    print(f"Dropped {requests}{rows} and {counted(pruned.text_blocks, 'text block')}.")
+    period = f" from before {moment(datetime.fromtimestamp(before, UTC))}" if before else ""
+    print(f"Dropped {requests}{rows} and {counted(pruned.text_blocks, 'text block')}{period}.")

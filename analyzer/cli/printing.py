@@ -1,19 +1,42 @@
 """Prints a command's result in the format asked for, and its progress."""
 
+import shutil
 import sys
+import tempfile
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import contextmanager
 from pathlib import Path
-from typing import IO
+from typing import IO, TYPE_CHECKING
 
 from analyzer.cli.options import Output
+from analyzer.errors import ConfigError
 from analyzer.reports.document import Part
+
+if TYPE_CHECKING:
+    from analyzer.store.connection import Connection
 
 _QUIET_BELOW_BYTES = 50 << 20
 
 
-def opened(output: Path | None) -> AbstractContextManager[IO[str]]:
-    return output.open("w", encoding="utf-8", newline="") if output else nullcontext(sys.stdout)
+def check_output(stored: "Connection", output: Path | None) -> None:
+    if not output or not output.exists():
+        return
+    read = "select count(*) from internal.logs where stored_in = $path and records > 0"
+    if output.samefile(stored.path) or stored.value(read, path=str(output.resolve())):
+        raise ConfigError(f"{output} is the database or one of its logs. Choose another name for --output.")
+
+
+@contextmanager
+def opened(output: Path | None) -> Iterator[IO[str]]:
+    """A file keeps its content until the new one is complete."""
+    if not output:
+        yield sys.stdout
+        return
+    with tempfile.TemporaryFile("w+", encoding="utf-8", newline="") as draft:
+        yield draft
+        draft.seek(0)
+        with output.open("w", encoding="utf-8", newline="") as file:
+            shutil.copyfileobj(draft, file)
 
 
 def emit(data: object, document: Iterable[Part], form: Output, output: Path | None = None) -> None:

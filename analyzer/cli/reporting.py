@@ -9,7 +9,7 @@ import typer
 
 from analyzer.analysis.changes import CHANGES
 from analyzer.cli import options as opt
-from analyzer.cli.printing import emit, opened
+from analyzer.cli.printing import check_output, emit, opened
 
 
 class SqlOutput(StrEnum):
@@ -39,6 +39,7 @@ def report(
     form = form or opt.format_for(output, opt.Output.terminal)
     selection, chart = opt.selected(since, until), None
     with reading(db, selection) as stored:
+        check_output(stored, output)
         found = stored_report(stored, selection)
         if form == opt.Output.html and found.period["first_at"]:
             chart = Chart(*timeline(stored, found.period["first_at"], found.period["last_at"]))
@@ -125,6 +126,7 @@ def sql(
         raise typer.BadParameter("Parquet is binary. Name a file with --output.")
     query = sys.stdin.read() if query == "-" else query
     with reading(db, opt.selected(since, until)) as stored:
+        check_output(stored, output)
         if form == SqlOutput.parquet:
             stored.frame(query).write_parquet(output or sys.stdout.buffer)
             return

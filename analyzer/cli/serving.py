@@ -1,5 +1,6 @@
 """The commands that open the dashboard."""
 
+import sys
 import tempfile
 from pathlib import Path
 from typing import Annotated
@@ -27,11 +28,13 @@ def demo(
     from analyzer.store.database import database_path
 
     with tempfile.TemporaryDirectory(prefix="cachewhy-demo-") as folder:
-        db = db or Path(folder) / "demo.duckdb"
-        analyze_samples(db)
-        report(db)
+        samples = db or Path(folder) / "demo.duckdb"
+        analyze_samples(samples)
+        report(samples)
+        first = "" if db else "run `cachewhy demo --db demo.duckdb` and "
+        print(f"\nTo try other commands on the demo, {first}add --db {db or samples.name} to them.", file=sys.stderr)
         if opens:
-            serve(database_path(None), LOOPBACK, port, samples=db)
+            serve(database_path(None), LOOPBACK, port, samples=samples)
 
 
 def dashboard(

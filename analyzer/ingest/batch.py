@@ -52,7 +52,7 @@ class Batch:
         self.config = config
         self.line, self.record = 0, b""
         self.tally = Tally("", "", None)
-        self.links: dict[str, str] = {}  # child to parent, for formats whose records form trees across files
+        self.links: dict[str, str] = {}  # what a format's `combine` needs from records that are no calls
         self._rules = Rulebook(config)
         self._tallies: list[Tally] = []
         self._calls: list[Call] = []

@@ -63,7 +63,7 @@ def read_sources(
     for format_ in FORMATS:
         if own := [tally for tally in intake.tallies.values() if tally.format == format_.name]:
             intake.calls = format_.combine(intake.calls, links, own)
-    intake.calls = with_categories(intake.calls.drop("link"))
+    intake.calls = with_categories(intake.calls.drop("link", "convention", "counted_by"))
     return intake
 
 

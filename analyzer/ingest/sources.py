@@ -11,7 +11,6 @@ import tarfile
 import tempfile
 import zipfile
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
 from functools import cache, lru_cache
 from itertools import filterfalse
 from pathlib import Path
@@ -130,9 +129,13 @@ def _walk(root: Path) -> Iterator[Source]:
     for folder, folders, names in os.walk(root, onerror=refuse):
         folders.sort()
         for location in filterfalse(is_beside_the_logs, (f"{folder}{os.sep}{name}" for name in sorted(names))):
-            with suppress(FileNotFoundError):  # a dead link, or rotated away this instant
+            try:
                 if S_ISREG((status := os.stat(location)).st_mode):  # noqa: PTH116 - a Path takes three times as long
                     yield _file(location, status, was_named=False)
+            except PermissionError:
+                raise
+            except OSError:  # a link that leads nowhere, or a file rotated away this instant
+                continue
 
 
 def _file(location: str, status: os.stat_result, was_named: bool) -> Source:

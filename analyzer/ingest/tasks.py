@@ -88,6 +88,8 @@ def _reason(error: Exception, record: bytes) -> str:
         return "the text is not UTF-8; save the file as UTF-8"
     if record.startswith(b"["):
         return "the record is a list, or a CSV row with more or fewer cells than the header"
+    if text.startswith("JSON is malformed") and _is_json(record):
+        return "one of its fields holds text that is not JSON; log bodies with json.dumps, not with str"
     if "truncated" in text:
         return "the JSON is cut off"
     if misfit := _MISFIT.fullmatch(text):
@@ -95,3 +97,10 @@ def _reason(error: Exception, record: bytes) -> str:
     if isinstance(error, ValueError):
         return re.sub(r"^JSON is malformed", "it is not valid JSON", text)[:200]
     return f"a field has an unexpected shape ({type(error).__name__})"
+
+
+def _is_json(record: bytes) -> bool:
+    try:
+        return bool(msgspec.json.decode(record, type=msgspec.Raw))
+    except (ValueError, RecursionError):
+        return False

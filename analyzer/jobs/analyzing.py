@@ -10,8 +10,9 @@ from xxhash import xxh3_64_hexdigest
 
 from analyzer import __version__
 from analyzer.config import Config
-from analyzer.ingest.sources import Bookmark, Source, find_sources, without_login
+from analyzer.ingest.sources import Source, find_sources, without_login
 from analyzer.jobs.alerting import deliver_alerts, queue_alerts
+from analyzer.jobs.bookmarks import Backlog, backlog_of, note_mapping
 from analyzer.jobs.budgets import check_budgets, note_feeds
 from analyzer.jobs.outcome import Outcome, Progress
 from analyzer.store.connection import Connection
@@ -33,10 +34,9 @@ def run(
     settings_hash = xxh3_64_hexdigest(msgspec.json.encode(judged_by))
     with collector_paused(), writing(db) as writer:
         sources = find_sources(paths, writer.scratch)
-        bookmarks, stored_hash = ({}, None) if writer.is_new else _already_read(writer)
-        unread = [source for source in sources if _has_changed(source, bookmarks.get(source.name))]
-        outcome = Outcome(files_read=len(unread), files_skipped=len(sources) - len(unread))
-        has_new_settings, update = stored_hash not in (None, settings_hash), None
+        backlog, stored_hash = _left_to_do(writer, sources, config)
+        unread, has_new_settings, update = backlog.unread, stored_hash not in (None, settings_hash), None
+        outcome = Outcome(len(unread), len(sources) - len(unread), warnings=backlog.warnings())
         if unread or has_new_settings or writer.is_new:
             is_large = has_new_settings or sum(source.likely_bytes for source in unread) >= PARALLEL_BYTES
             with local_workers(is_large) as workers:
@@ -44,11 +44,12 @@ def run(
                 from analyzer.jobs.steps.reading_logs import Order
                 from analyzer.jobs.steps.update import work_out
 
-                order = Order(unread, bookmarks, has_new_settings, config, writer, cluster, progress)
+                order = Order(backlog, has_new_settings, config, writer, cluster, progress)
                 update = work_out(order, workers, outcome)
         with writer.committing() as store:
             run_id = store.value("select coalesce(max(run_id), 0) + 1 from internal.runs")
             logs_with_calls = update.commit(store, run_id) if update else []
+            note_mapping(store, backlog, config)
             _record(store, run_id, started_at, paths, outcome)
             store.rows("update internal.state set settings_hash = $hash", hash=settings_hash)
             checks = check_budgets(store, config.budget, note_feeds(store, paths, logs_with_calls))
@@ -58,16 +59,13 @@ def run(
         return outcome
 
 
-def _already_read(writer: Writer) -> tuple[dict[str, Bookmark], str | None]:
-    """How far each file was read, and a hash of the prices and rules that its calls were judged by."""
-    writer.prepare()
+def _left_to_do(writer: Writer, sources: list[Source], config: Config) -> tuple[Backlog, str | None]:
+    """With a hash of the prices and rules that the stored calls were judged by."""
+    if writer.is_new:
+        return Backlog(sources, {}, set(), []), None
+    writer.migrate()
     with writer.reading() as stored:
-        bookmarks = {name: Bookmark(*rest) for name, *rest in stored.rows("select * from internal.bookmarks")}
-        return bookmarks, stored.value("select settings_hash from internal.state")
-
-
-def _has_changed(source: Source, bookmark: Bookmark | None) -> bool:
-    return not bookmark or (bookmark.size, bookmark.modified_ns) != (source.size, source.modified_ns)
+        return backlog_of(stored, sources, config), stored.value("select settings_hash from internal.state")
 
 
 def _record(store: Connection, run_id: int, started_at: float, paths: Sequence[str | Path], outcome: Outcome) -> None:

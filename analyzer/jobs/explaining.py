@@ -41,7 +41,9 @@ def explain(stored: Connection, identifier: str, selection: Selection) -> Reques
         return _template(stored)
     if call := call_named(stored, identifier):
         return _request(stored, call)
-    raise ConfigError(f"No request, template or finding is called {identifier!r}. `cachewhy report` lists their ids.")
+    is_a_file = identifier.endswith(".json")
+    advice = "To compare two request bodies, give both files." if is_a_file else "`cachewhy report` lists their ids."
+    raise ConfigError(f"No request, template or finding is called {identifier!r}. {advice}")
 
 
 def compare(first: str, second: str, db: Location) -> list[Divergence]:

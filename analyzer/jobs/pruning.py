@@ -2,6 +2,7 @@
 
 import re
 import time
+from datetime import date, timedelta
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,12 +12,14 @@ from analyzer.errors import ConfigError
 from analyzer.ingest.sources import without_login
 from analyzer.jobs.analyzing import run
 from analyzer.jobs.steps.storing_buckets import settle_buckets
-from analyzer.jobs.steps.storing_calls import store_pages
 from analyzer.jobs.steps.storing_findings import update_findings
+from analyzer.jobs.steps.storing_text import store_pages
 from analyzer.prompts.pages import Page, Texts
+from analyzer.prompts.spool import blocks_in
 from analyzer.store.connection import Connection, literal, query
 from analyzer.store.database import Location, reading, writing
 from analyzer.store.lookups import distinct_blocks, stored_texts
+from analyzer.times import time_bound
 
 _CALL_TABLES = ("calls", "displaced")
 _PAGES_AT_A_TIME = 256
@@ -31,6 +34,12 @@ class Pruned(NamedTuple):
     text_blocks: int
 
 
+def cutoff(older_than: str | date | timedelta | None) -> float | None:
+    if isinstance(older_than, str) and re.fullmatch(r"[\d.]+ ?m", older_than):
+        raise ConfigError(f"{older_than} could be minutes or months. Write 30min for minutes, or 30d for a month.")
+    return time_bound(older_than)
+
+
 def prune(db: Location, before: float | None, source: str | None, text_only: bool, config: Config) -> Pruned:
     if before is None and not source:
         raise ConfigError("Say what to drop: --older-than AGE, --source PATH, or both.")
@@ -41,7 +50,7 @@ def prune(db: Location, before: float | None, source: str | None, text_only: boo
         calls += f" and coalesce(started_at, {_READ_AT}) < {before!r}::double"
         buckets += f" and ended_at <= {before!r}::double"
     with writing(db) as writer:
-        writer.prepare()
+        writer.migrate()
         with writer.rewriting() as store:
             counts = _drop_text(store, calls), 0
             if not text_only:
@@ -119,12 +128,9 @@ def _forget_logs(store: Connection, of_source: str) -> None:
 def _drop_orphans(store: Connection) -> None:
     store.rows(
         """delete from internal.savings where call_no not in (select call_no from internal.calls);
-        delete from internal.versions where call_no not in (select call_no from internal.calls);
-        delete from internal.templates where template_id not in (
-            select template_id from internal.calls union select template_id from internal.displaced
-        );
-        delete from internal.template_aliases where template_id not in (select template_id from internal.templates)"""
+        delete from internal.versions where call_no not in (select call_no from internal.calls)"""
     )
+    store.rows(query("unused_templates"))
 
 
 def _drop_names(store: Connection) -> None:
@@ -150,7 +156,7 @@ def _drop_unused_blocks(store: Connection) -> int:
     prompts = store.frame(
         " union all ".join(f"select blocks from internal.{table} where has_text" for table in _CALL_TABLES)
     )
-    used, dropped = distinct_blocks(prompts["blocks"]), 0
+    used, dropped = set(blocks_in(prompts["blocks"])), 0
     stale = {}
     for page_id, ids in store.rows("select page_id, list(block_id) from internal.blocks group by page_id"):
         if len(kept := used.intersection(ids)) < len(ids):

@@ -1,5 +1,6 @@
 """Gathers the report. Its fields are the JSON report, which docs/reports.md describes."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from importlib.metadata import version
@@ -8,6 +9,7 @@ from analyzer import __version__
 from analyzer.store import Row
 from analyzer.store.connection import Connection, query
 from analyzer.store.selection import Selection
+from analyzer.words import moment
 
 _STEPS = (60, 300, 900, 3600, 4 * 3600, 86_400, 7 * 86_400)
 _MOST_STEPS = 100
@@ -44,15 +46,17 @@ def stored_report(stored: Connection, selection: Selection) -> Report:
         cause_counts(stored),
         stored.records("select * from regressions"),
         exports,
-        _left_out_of(selection, stored) + notes(stored, totals, templates, coverage),
+        [*_left_out(stored, selection), *notes(stored, totals, templates, coverage)],
         {"cachewhy": __version__, "genai-prices": version("genai-prices")},
     )
 
 
-def _left_out_of(selection: Selection, stored: Connection) -> list[str]:
+def _left_out(stored: Connection, selection: Selection) -> Iterator[str]:
     has_period = selection.since or selection.until
-    untimed = has_period and stored.value("select count(*) from internal.calls where started_at is null")
-    return [f"Calls with no time, left out because a period was given: {untimed:,}."] if untimed else []
+    if has_period and (untimed := stored.value("select count(*) from internal.calls where started_at is null")):
+        yield f"Calls with no time, left out because a period was given: {untimed:,}."
+    if pruned_before := stored.value("select to_timestamp(pruned_before) from internal.state"):
+        yield f"Calls before {moment(pruned_before)} were pruned, and are left out of later runs too."
 
 
 def ranked_templates(stored: Connection) -> list[Row]:
@@ -150,12 +154,12 @@ def notes(stored: Connection, totals: Row, templates: list[Row], coverage: Row) 
         "partial": "Templates whose log looks partial or sampled: {}. Many of their reads have no logged write, so "
         "their waste is an upper bound, and no finding rests on a missing call.",
         "without_bodies": "Calls with no request body: {}. Their causes and unread writes are estimates from counts. "
-        "Log bodies to see where a prompt diverges (docs/recording.md).",
+        "Log bodies to see where a prompt diverges (docs/recording.md), or name them with --field request=NAME.",
         "grouped": "Templates with no bodies and no label, grouped by service, or by key and model: {}.",
         "without_cache_counts": "Calls that report no cache counts, left out of the hit ratios: {}.",
         "contradictory": "Calls whose counts contradict each other, kept and flagged: {}.",
         "without_time": "Calls with no time: {}. Their files replay alone, in file order, at today's prices, and "
-        "nothing expires.",
+        "nothing expires. If a log has times under an unusual name, pass --field timestamp=NAME.",
         "with_cut_bodies": "Calls whose body the logger cut or redacted: {}. A change in the missing part cannot be "
         "seen.",
         "with_rebuilt_bodies": "Calls whose body the logger rebuilt: {}. Paths are into the rebuilt body. It may lack "

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import polars as pl
 
+from analyzer.prompts.layout import WIDTH
 from analyzer.prompts.pages import Page, Texts, unpack
 
 OPEN_PAGES = 256
@@ -41,7 +42,6 @@ class Spool:
         self._offsets = array("Q", [0])
         self._pages: list[tuple[int, int]] = []  # the id of each, and its number of blocks if it is whole
         self._index = [pl.DataFrame(schema=_INDEX)]
-        self._shelf: Shelf | None = None
 
     def add(self, pages: Iterable[Page]) -> None:
         ids: list[int] = []
@@ -53,25 +53,32 @@ class Spool:
                 self._pages.append((page.page_id, len(page.block_ids) if page.is_whole else 0))
                 self._offsets.append(self._offsets[-1] + file.write(page.data))
         self._index.append(pl.DataFrame([ids, numbers], _INDEX, orient="col"))
-        self._shelf = None
 
-    def index(self) -> pl.DataFrame:
+    def index(self, only: pl.Series | None = None) -> pl.DataFrame:
         """Each block once, with the first page that holds it, in order of id."""
         if len(self._index) > 1:
             self._index = [pl.concat(self._index).group_by("block_id").min().sort("block_id")]
-        return self._index[0]
+        return self._index[0] if only is None else self._index[0].filter(pl.col("block_id").is_in(only.implode()))
 
-    def pages(self, wanted: pl.DataFrame) -> Iterator[Page]:
-        """The pages that hold a part of the index, each with only those ids."""
-        for number, ids in wanted.group_by("page_no").agg("block_id").sort("page_no").iter_rows():
-            page_id, blocks = self._pages[number]
-            yield Page(page_id, ids, _read(self._path, self._offsets, number), len(ids) == blocks)
+    def pages(self, blocks: pl.Series) -> Iterator[Page]:
+        """The pages that hold these blocks, each with only those ids."""
+        for number, ids in self.index(blocks).group_by("page_no").agg("block_id").sort("page_no").iter_rows():
+            page_id, whole_count = self._pages[number]
+            yield Page(page_id, ids, _read(self._path, self._offsets, number), len(ids) == whole_count)
 
-    def shelf(self) -> Shelf:
-        if not self._shelf:
-            ids, numbers = self.index().get_columns()
-            self._shelf = Shelf(self._path, self._offsets, array("Q", ids.to_list()), array("I", numbers.to_list()))
-        return self._shelf
+    def shelf(self, only: pl.Series | None = None) -> Shelf:
+        ids, numbers = self.index(only).get_columns()
+        return Shelf(self._path, self._offsets, array("Q", ids.to_list()), array("I", numbers.to_list()))
+
+
+def blocks_in(prompts: pl.Series) -> pl.Series:
+    """The distinct block ids in a column of prompts."""
+    found = [pl.Series("block_id", dtype=pl.UInt64)]
+    for some in prompts.drop_nulls().to_frame().iter_slices():
+        joined = b"".join(some.to_series().to_list())
+        ids = pl.Series([joined]).bin.reinterpret(dtype=pl.Array(pl.UInt64, len(joined) // WIDTH))
+        found.append(ids.explode().unique())
+    return pl.concat(found).unique()
 
 
 def _read(path: Path, offsets: "array[int]", number: int) -> bytes:

@@ -40,16 +40,16 @@ class PriceList:
         self._config, self._rules = config, Rulebook(config)
 
     def changes_within_a_day(self, provider: str | None, model: str | None) -> bool:
-        listed = _listed(provider, self._config.aliases.get(model or "", model))
+        listed = _listed(provider, self._config.alias_of(model))
         prices = listed[0].prices if listed else None
         return isinstance(prices, list) and any(hasattr(price.constraint, "start_time") for price in prices)
 
     def bands(self, provider: str | None, model: str | None, at: float, tier: str | None, regional: bool) -> list[Band]:
         """Empty for a model with no known price."""
-        name = self._config.aliases.get(model or "", model)
+        name = self._config.alias_of(model)
         rules = self._rules[provider, model]
         tier_multiple = (_gaps()["tiers"] | _gaps()["provider_tiers"].get(provider, {})).get(tier, 1.0)
-        if own := self._config.prices.get(model or "") or self._config.prices.get(name or ""):
+        if own := self._config.price_of(model):
             write_multiple = 1 if rules.style == "automatic" else _WRITE_MULTIPLE
             band = _own_band(own, write_multiple, rules.long_write_multiple or write_multiple)
             return [_scaled(band, tier_multiple, tier_multiple != 1)]

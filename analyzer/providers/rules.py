@@ -42,7 +42,7 @@ class Rulebook(dict[tuple[str | None, str | None], Rules]):
 
     def __missing__(self, key: tuple[str | None, str | None]) -> Rules:
         provider, model = key[0] or "", key[1] or ""
-        name = _searchable(self.config.aliases.get(model, model))
+        name = _searchable(self.config.alias_of(model) or "")
         merged: dict[str, Any] = {}
         try:
             for entry in [*_shipped(), *self.config.rules]:

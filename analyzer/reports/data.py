@@ -26,7 +26,8 @@ def as_json(value: object) -> str:
 def write_json(file: IO[str], names: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
     file.write("[")
     for number, some in enumerate(_batches(rows)):
-        file.write("," * bool(number) + as_json([dict(zip(names, row, strict=True)) for row in some])[1:-1])
+        objects = as_json([dict(zip(names, row, strict=True)) for row in some])[1:-1]
+        file.write(f",{objects}" if number else objects)
     file.write("]\n")
 
 

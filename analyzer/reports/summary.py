@@ -71,8 +71,10 @@ def findings(rows: list[Row], limit: int, causes: list[Row], is_priced: bool) ->
         if streak := row["streak"]:
             since = f", from {moment(streak['started_at'])}" if streak["started_at"] else ""
             yield Paragraph(f"{streak['requests']:,} requests in a row {STREAKS[streak['kind']]}{since}.")
-        yield Paragraph(row["fix"], lead="Fix:")
-        if row["fix_before"] and row["fix_after"]:
+        is_open = row["status"] != "resolved"
+        if is_open:
+            yield Paragraph(row["fix"], lead="Fix:")
+        if is_open and row["fix_before"] and row["fix_after"]:
             yield Contrast(("before", "after"), (row["fix_before"], row["fix_after"]))
         yield Paragraph(f"cachewhy explain {row['example_request_id']}", is_aside=True)
     if len(rows) > limit:
@@ -82,8 +84,10 @@ def findings(rows: list[Row], limit: int, causes: list[Row], is_priced: bool) ->
 def headline(finding: Row) -> str:
     if finding["saving_usd"] is None:
         return f"{number(finding['lost_tokens'])} tokens lost (no price known)"
+    if finding["status"] == "resolved":
+        return f"Resolved: {usd(finding['saving_usd'])} was avoidable"
     daily = finding["saving_usd_per_day"]
-    return f"{usd(finding['saving_usd'])} avoidable" + ("" if daily is None else f" ({usd(daily)} a day)")
+    return f"{usd(finding['saving_usd'])} avoidable" + ("" if daily is None else f" ({usd(daily)} a day at this rate)")
 
 
 def causes_table(rows: list[Row]) -> Table:
@@ -108,15 +112,14 @@ def coverage_line(coverage: Row, totals: Row) -> str:
 
 
 def _standing(finding: Row) -> str:
+    extent = f"· {finding['cause']} in {counted(finding['requests'], 'request')}"
     ratio, achieved = finding["hit_ratio_after_fix"], finding["achieved_saving_usd"]
-    after = "" if ratio is None else f", about {percent(ratio)} with the fix"
     if finding["status"] == "resolved":
-        saved = "" if achieved is None else f", which has saved {usd(achieved)}"
-        status = f"resolved after {moment(finding['last_seen_at'])}{saved}"
-    else:
-        status = finding["status"] + (f", since {moment(finding['first_seen_at'])}" if finding["first_seen_at"] else "")
-    extent = f"{finding['cause']} in {counted(finding['requests'], 'request')}"
-    return f"· {extent} · hit ratio {percent(finding['hit_ratio'])}{after} · {status}"
+        saved = "" if achieved is None else f" · the change has saved {usd(achieved)} since"
+        return f"{extent} · last seen {moment(finding['last_seen_at'])}{saved}"
+    after = "" if ratio is None else f", about {percent(ratio)} with the fix"
+    since = f", since {moment(finding['first_seen_at'])}" if finding["first_seen_at"] else ""
+    return f"{extent} · hit ratio {percent(finding['hit_ratio'])}{after} · {finding['status']}{since}"
 
 
 def _totals_line(report: Report) -> str:
@@ -127,6 +130,9 @@ def _totals_line(report: Report) -> str:
         f"Spend {usd(totals['cost_usd'])} · hit ratio {percent(totals['hit_ratio'])} · wasted writes "
         f"{bound}{usd(totals['wasted_write_usd'])} · avoidable {usd(avoidable)}"
     )
+    still_open = [finding for finding in report.findings if finding["status"] != "resolved"]
+    if avoidable and len(still_open) < len(report.findings):
+        line += f", of which {usd(avoidable_usd(still_open))} in open findings"
     if (totals["pending_write_tokens"] or 0) > _NOTABLE_PENDING_SHARE * (totals["write_tokens"] or 0):
         line += f" · {totals['pending_write_tokens']:,} written tokens are unread but still alive, so not yet waste"
     gain = totals["caching_gain_usd"]

@@ -10,6 +10,7 @@ from rich.padding import Padding
 from rich.table import Table as RichTable
 from rich.text import Text
 
+from analyzer.analysis.divergence.text import CONTEXT_CHARACTERS
 from analyzer.reports.document import Contrast, Heading, Paragraph, Part, Table
 from analyzer.words import printable
 
@@ -45,6 +46,7 @@ def show(parts: Iterable[Part], file: IO[str]) -> None:
 
 def contrast_lines(part: Contrast) -> list[Text]:
     width = max(map(len, part.labels)) + 2
+    opening = "..." if (part.caret or 0) >= CONTEXT_CHARACTERS else ""
     lines = []
     for label, text, colour in zip(part.labels, part.texts, ("red", "green"), strict=True):
         if part.caret is None:
@@ -52,9 +54,11 @@ def contrast_lines(part: Contrast) -> list[Text]:
             lines += [Text(f"{'' if n else label:{width}}{printable(line)}") for n, line in enumerate(own_lines)]
         else:
             same, changed = printable(text[: part.caret]), printable(text[part.caret :])
-            lines.append(Text.assemble(f"{label:{width}}...{same}", (changed, colour)))
+            ending = "..." if len(text) - part.caret >= CONTEXT_CHARACTERS else ""
+            lines.append(Text.assemble(f"{label:{width}}{opening}{same}", (changed, colour), ending))
     if part.caret is not None:
-        lines.append(Text(" " * (width + 3 + cell_len(printable(part.texts[1][: part.caret]))) + "^", "bold"))
+        column = width + len(opening) + cell_len(printable(part.texts[1][: part.caret]))
+        lines.append(Text(" " * column + "^", "bold"))
     return lines
 
 

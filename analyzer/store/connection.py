@@ -75,7 +75,8 @@ class Connection:
     def streaming(self, query: str, /, **given: Any) -> Iterator[tuple[list[str], Iterator[tuple[Any, ...]]]]:
         """The names of the columns, and the rows as they come."""
         with self._bound(given) as parameters:
-            result = self.duckdb.execute(query, parameters)
+            if (result := self.duckdb.execute(query, parameters)) is None:
+                raise StoreError("The query is empty.")
             names = distinct_names([column[0] for column in result.description or ()])
             yield names, chain.from_iterable(iter(partial(result.fetchmany, _FETCHED_ROWS), []))
 

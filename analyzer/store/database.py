@@ -55,16 +55,16 @@ class Writer:
         self.scratch = scratch  # a private folder, which the next run clears if this one is killed
         self.is_new = not path.exists() or path.stat().st_size == 0
         self._final, self._draft = path, scratch / "draft.duckdb"
-        self._drafting: Connection | None = None
+        self._open_draft: Connection | None = None
 
-    def prepare(self) -> None:
-        """Create the tables, or migrate them."""
-        if self.is_new:
-            self._drafting = Connection(self._draft, _DRAFT)
-            self._drafting.rows("begin")
-            schema.upgrade(self._drafting)
-            self._drafting.rows("commit")
-            return
+    def create(self) -> None:
+        """Make the tables of a new database, in a draft that stays open for the first commit."""
+        self._open_draft = Connection(self._draft, _DRAFT)
+        self._open_draft.rows("begin")
+        schema.upgrade(self._open_draft)
+        self._open_draft.rows("commit")
+
+    def migrate(self) -> None:
         with _one_at_a_time, _read_only(self._final) as connection:
             if schema.is_current(connection):
                 return
@@ -72,20 +72,20 @@ class Writer:
             schema.upgrade(connection)
 
     def close(self) -> None:
-        if self._drafting:
-            self._drafting.close()
+        if self._open_draft:
+            self._open_draft.close()
 
     def reading(self) -> AbstractContextManager[Connection]:
         return reading(self._final)
 
     @contextmanager
     def committing(self) -> Iterator[Connection]:
-        if not self._drafting:
+        if not self._open_draft:
             with self._transaction() as connection:
                 yield connection
             return
-        drafting, self._drafting = self._drafting, None
-        with self._begun(drafting) as connection:
+        draft, self._open_draft = self._open_draft, None
+        with self._begun(draft) as connection:
             yield connection
         self._draft.chmod(_OWNER_ONLY)
         self._swap_in()

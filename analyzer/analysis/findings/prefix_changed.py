@@ -1,3 +1,5 @@
+import re
+
 import polars as pl
 
 from analyzer.analysis.changes import STABLE_AND_LONG, STABLE_PREFIX
@@ -8,6 +10,7 @@ from analyzer.words import place
 
 # Healthy agents often read a little less than the turn before cached, so from counts only a large fall is evidence.
 _IS_CLEAR = ~pl.col("is_inferred") | (pl.col("lost_tokens") >= 1024)
+_SENTENCE_END = re.compile(r"\n|[.!?] ")
 WHAT = {
     "timestamp": "a timestamp",
     "identifier": "an identifier",
@@ -83,7 +86,7 @@ def advise(evidence: Evidence) -> Advice:
 
 def _move(evidence: Evidence) -> tuple[str, str, str]:
     call = evidence.call
-    value, where = _changing_line(call), call["path"].removesuffix(".text")
+    value, where = _changing_sentence(call), call["path"].removesuffix(".text")
     if where.startswith("tool"):
         fix = "Keep the tool definitions the same on every request, and put the changing part into the newest message."
         return fix, f"{where}: fixed text with {value}", f"{where}: fixed text only\nnewest message: {value}"
@@ -103,11 +106,11 @@ def _move(evidence: Evidence) -> tuple[str, str, str]:
     )
 
 
-def _changing_line(call: Row) -> str:
+def _changing_sentence(call: Row) -> str:
     if not call["now"] or call["caret"] is None:
         return "the changing value"
     before, after = call["now"][: call["caret"]], call["now"][call["caret"] :]
-    line = (before.rpartition("\n")[2] + after.partition("\n")[0]).strip()
+    line = (_SENTENCE_END.split(before)[-1] + _SENTENCE_END.split(after)[0]).strip()
     return f'"{line}"' if line else "the changing text"
 
 

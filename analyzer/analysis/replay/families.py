@@ -20,9 +20,10 @@ def independent_parts(calls: pl.DataFrame, worker_count: int) -> list[pl.DataFra
     for template, _, size in starts:
         family_work[family_of[template]] += size
     loads = [(0, number) for number in range(worker_count * (len(calls) // (_PART_CALLS * worker_count) + 1))]
-    part_of = {
-        family: heapreplace(loads, (loads[0][0] + size, loads[0][1]))[1] for family, size in family_work.most_common()
-    }
+    part_of = {}
+    for number, size in family_work.most_common():
+        least_load, part_of[number] = loads[0]
+        heapreplace(loads, (least_load + size, part_of[number]))
     if not part_of:
         return []
     family = c("template_id").replace_strict(family_of, return_dtype=pl.Int64)

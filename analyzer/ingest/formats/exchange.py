@@ -1,6 +1,7 @@
 """The exchange log, home-made logs like it, and bare response objects."""
 
 import re
+from collections.abc import Iterable
 from functools import lru_cache
 from typing import Any
 
@@ -14,34 +15,13 @@ from analyzer.ingest.apis.usage import Usage
 from analyzer.ingest.batch import Batch
 from analyzer.ingest.documents import first_byte
 from analyzer.ingest.formats.base import UNUSABLE, Format, call_in
+from analyzer.ingest.formats.fields import NAMES, flattened, is_a_request
 from analyzer.ingest.rows import Row, as_dict, dig, folded
 from analyzer.ingest.secrets import joined_tags, key_name
 from analyzer.ingest.sources import Source
 from analyzer.providers.names import provider_named
 from analyzer.times import elapsed_ms, seconds
 
-SPELLINGS = {
-    "timestamp": "start_time started_at request_time ts time created_at created datetime date logging_time",
-    "ended_at": "end_time finished_at",
-    "url": "endpoint request_url uri api_base base_url",
-    "status": "status_code http_status response_status response_status_code",
-    "request": "request_body req request_json full_request request_payload params kwargs payload input prompt",
-    "response": "response_body resp res response_json full_response response_payload output result completion "
-    "events chunks",
-    "duration_ms": "latency_ms elapsed_ms response_time_ms",
-    "first_token_ms": "ttft_ms time_to_first_token_ms",
-    "template": "template_id template_name prompt_name prompt_id prompt_slug",
-    "conversation": "conversation_id session_id session thread_id",
-    "scope": "workspace workspace_id",
-    "service": "service_name app application app_name",
-    "api_key": "api_key_name api_key_id key_name",
-    "tags": "labels",
-    "provider": "vendor",
-    "model": "model_name model_id",
-    "id": "request_id",
-    "error": "",
-}
-NAMES = {name: (name, *others.split()) for name, others in SPELLINGS.items()}
 _USAGE_KEYS = ("usage", "usageMetadata", "usage_metadata")
 _USAGE_FIELDS = frozenset(Usage.__struct_fields__)
 _MENTIONS_USAGE = re.compile(rb'(?i)usage(_?metadata)?\\*"|invocationMetrics')
@@ -87,9 +67,11 @@ class Exchange(Format):
 
     @staticmethod
     def claims(row: Row, config: Config) -> bool:
-        if config.fields.keys() - NAMES.keys():
+        counts = [column for name, column in config.fields.items() if name not in NAMES]
+        if counts and flattened(Row(row.fields)).has_any(*counts):
             return False
-        response = row.get(config.fields.get("response", ""), *NAMES["response"])
+        by_content = (value for value in row.fields.values() if isinstance(value, dict) and _is_a_response(value))
+        response = row.get(config.fields.get("response", ""), *NAMES["response"]) or next(by_content, None)
         if usage := as_dict(dig(response, "usage")):
             return _is_a_providers(usage)
         if usage := as_dict(row.get(*_USAGE_KEYS)):
@@ -154,6 +136,8 @@ class Exchange(Format):
         for name, key in _candidates(tuple(fields), self._mapping):
             if name not in found and _fits(name, fields[key]):
                 found[name] = fields[key]
+        if "request" not in found or "response" not in found:
+            found = _by_content(raw for raw in fields.values() if raw not in found.values()) | found
         if not fields.keys().isdisjoint(_USAGE_KEYS) and not _MENTIONS_USAGE.search(found.get("response", b"")):
             found["response"] = _with_parsed_usage(fields)
             if "choices" in fields and "provider" in found:
@@ -169,8 +153,20 @@ class Exchange(Format):
 @lru_cache(256)
 def _candidates(keys: tuple[str, ...], mapping: tuple[tuple[str, str], ...]) -> list[tuple[str, str]]:
     """Each field with each of these keys that may hold it, the likeliest first."""
-    present, names = {folded(key): key for key in keys}, NAMES | {name: (key,) for name, key in mapping}
+    present = {folded(key): key for key in keys}
+    names = NAMES | {name: (key, *NAMES[name]) for name, key in mapping if name in NAMES}
     return [(name, present[key]) for name in NAMES for key in map(folded, names[name]) if key in present]
+
+
+def _by_content(values: Iterable[msgspec.Raw]) -> dict[str, msgspec.Raw]:
+    """The request and the response among values whose keys are not known."""
+    objects = [(raw, _fields(raw)) for raw in values if first_byte(raw) == b"{"]
+    tests = {"request": is_a_request, "response": _is_a_response}
+    return {name: raw for raw, fields in reversed(objects) for name, test in tests.items() if test(fields)}
+
+
+def _is_a_response(fields: dict[str, Any]) -> bool:
+    return "usage" in fields and ("id" in fields or "choices" in fields)
 
 
 def _is_a_providers(usage: dict[str, Any]) -> bool:

@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 import polars as pl
 
-from analyzer.calls import CACHED_TOKENS, MULTI_PASS, REMAPPED, TRUNCATED
+from analyzer.calls import CACHED_TOKENS, EXCLUDES, MULTI_PASS, REMAPPED, TRUNCATED, UNCLEAR
 from analyzer.config import Config
 from analyzer.ingest.batch import Tally
 from analyzer.ingest.formats.base import Format
@@ -19,7 +19,6 @@ from analyzer.providers.names import provider_named
 from analyzer.times import elapsed_ms
 
 _COUNTS_UNCACHED_ONLY = re.compile(r"instrumentation\.bedrock|claude.?agent")
-_ORIGIN = "\0origin "  # opens the name of a file, library and model, whose counts share one convention
 _PROVIDERS = ("anthropic", "openai", "aws", "azure", "google", "x-ai", "mistral", "deepseek", "groq", "openrouter")
 
 
@@ -49,10 +48,8 @@ class OpenTelemetry(Format):
             self.batch.tally.failed_calls += span.has_failed and kind in ("chat", "llm", "generate_content")
             return
         output = Row(as_dict(row.get("output.value")))
-        origin = f"{_ORIGIN}{self.batch.tally.name} {span.library} {model}"
-        if is_exclusive:
-            self.batch.links[origin] = ""
-        call.link = span.span_id + origin if span.library and not is_exclusive else span.span_id
+        call.link, call.counted_by = span.span_id, span.library or None
+        call.convention = EXCLUDES if is_exclusive else UNCLEAR
         call.request_id = row.text("gen_ai.response.id") or (output.has("usage") and output.text("id")) or span.span_id
         call.model = model
         provider = provider_named(row.text("gen_ai.provider.name", "llm.provider", "gen_ai.system", "llm.system"))
@@ -69,13 +66,11 @@ class OpenTelemetry(Format):
 
     @staticmethod
     def combine(calls: pl.DataFrame, links: dict[str, str], tallies: list[Tally]) -> pl.DataFrame:
-        """Where one call shows that its origin leaves the cache out of the input count, so do the origin's others."""
-        is_own = pl.col("format") == OpenTelemetry.name
-        span, origin = (pl.col("link").str.splitn(_ORIGIN, 2).struct[part] for part in (0, 1))
-        exclusive_origins = [key.removeprefix(_ORIGIN) for key in links if key.startswith(_ORIGIN)]
-        left_out = pl.when(is_own & origin.is_in(exclusive_origins)).then(CACHED_TOKENS).otherwise(0)
+        """Where one call shows that its library leaves the cache out of the input count, so do its others."""
+        excludes = pl.col("convention") == EXCLUDES
+        is_shown = excludes.any().over("source_file", "counted_by", "model") & pl.col("counted_by").is_not_null()
         calls = calls.with_columns(
-            pl.col("prompt_tokens") + left_out, link=pl.when(is_own).then(span).otherwise("link")
+            pl.col("prompt_tokens") + pl.when(is_shown & ~excludes).then(CACHED_TOKENS).otherwise(0)
         )
         return innermost(calls, links, OpenTelemetry.name)
 

@@ -8,11 +8,11 @@ from analyzer.analysis.savings import Tried
 from analyzer.analysis.templates.assignment import Known, Template
 from analyzer.config import Config
 from analyzer.frames import with_categories
-from analyzer.prompts.spool import Spool
+from analyzer.prompts.spool import Spool, blocks_in
 from analyzer.providers.rules import Rulebook
 from analyzer.store.connection import Connection, query
 from analyzer.store.database import Writer
-from analyzer.store.lookups import distinct_blocks, pages_holding
+from analyzer.store.lookups import pages_holding
 
 RECENT_CALLS = 24  # per template: enough for its references, its streak and its version
 _HOUR = 3600.0
@@ -21,6 +21,7 @@ _LOOKED_UP_BY = ("template_id", "wording", "variant", "cached_prefix", "conversa
 
 class Past(NamedTuple):
     same_id: pl.DataFrame  # the stored calls that share an id with a new one
+    misread: pl.DataFrame  # the stored calls of the logs that are read afresh
     templates: Known
     tried: Tried
     next_call_no: int = 1
@@ -33,16 +34,21 @@ class Context(NamedTuple):
     lifetime: float = _HOUR  # the longest in use
 
 
-def recall(writer: Writer, calls: pl.DataFrame) -> Past:
+def recall(writer: Writer, calls: pl.DataFrame, read_afresh: list[str]) -> Past:
     if writer.is_new:
-        return Past(calls.clear().with_columns(call_no=0), Known(), set())
+        nothing = calls.clear().with_columns(call_no=0)
+        return Past(nothing, nothing, Known(), set())
     with writer.reading() as stored:
         same_id = stored.frame(query("same_id"), fresh=calls.select("request_id"))
+        misread = stored.frame(
+            "select call_no, started_at from internal.calls where source_file in (select unnest($logs::varchar[]))",
+            logs=read_afresh,
+        )
         tried = stored.rows("select distinct template_id, cause, fix from internal.savings where is_affected")
         (state,) = stored.rows(
             "select next_call_no, coalesce(pruned_before, 0), coalesce(text_pruned_before, 0) from internal.state"
         )
-        return Past(with_categories(same_id), _known_templates(stored, calls), set(tried), *state)
+        return Past(with_categories(same_id), misread, _known_templates(stored, calls), set(tried), *state)
 
 
 def context_of(writer: Writer, calls: pl.DataFrame, judge_from: float, spool: Spool, config: Config) -> Context:
@@ -61,12 +67,13 @@ def context_of(writer: Writer, calls: pl.DataFrame, judge_from: float, spool: Sp
             judge_all=judge_from == 0,
             recent=RECENT_CALLS,
         )
-        spool.add(pages_holding(stored, distinct_blocks(found["blocks"]).difference(spooled["block_id"])))
+        needed = blocks_in(found["blocks"])
+        spool.add(pages_holding(stored, needed.filter(~needed.is_in(spooled.to_series().implode())).to_list()))
     return Context(with_categories(found), lifetime)
 
 
 def _known_templates(stored: Connection, calls: pl.DataFrame) -> Known:
-    templates = [Template(*row) for row in stored.rows("select * from internal.templates order by rowid")]
+    templates = [Template(**row) for row in stored.records("select * from internal.templates order by rowid")]
     wordings = calls.select("wording").drop_nulls().unique()
     if wordings.is_empty():
         return Known(templates)

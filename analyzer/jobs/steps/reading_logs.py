@@ -9,10 +9,11 @@ import polars as pl
 from analyzer.config import Config
 from analyzer.errors import ConfigError, InputError
 from analyzer.ingest.formats import EXPECTED
-from analyzer.ingest.formats.table import FIELDS
+from analyzer.ingest.formats.fields import FIELDS
 from analyzer.ingest.logs import EMPTY
 from analyzer.ingest.reading import Intake, read_sources
-from analyzer.ingest.sources import Bookmark, Source
+from analyzer.ingest.sources import Source
+from analyzer.jobs.bookmarks import Backlog
 from analyzer.jobs.outcome import Outcome, Progress
 from analyzer.prompts.spool import Spool
 from analyzer.providers import prices
@@ -25,9 +26,8 @@ _MOST_PROBLEMS = 10
 class Order(NamedTuple):
     """What a run has to do, and what it does that with."""
 
-    sources: list[Source]
-    bookmarks: dict[str, Bookmark]
-    has_new_settings: bool
+    backlog: Backlog
+    has_new_settings: bool  # so every stored call is judged again
     config: Config
     writer: Writer
     cluster: str | None
@@ -35,7 +35,7 @@ class Order(NamedTuple):
 
     @property
     def stored_bytes(self) -> int:
-        return sum(source.size for source in self.sources)
+        return sum(source.size for source in self.backlog.unread)
 
 
 def read_logs(order: Order, workers: Workers, spool: Spool, outcome: Outcome) -> Intake:
@@ -51,11 +51,11 @@ def read_logs(order: Order, workers: Workers, spool: Spool, outcome: Outcome) ->
         ThreadPoolExecutor(1) as meanwhile,
     ):
         loading = meanwhile.submit(prices.load)
-        intake = read_sources(order.sources, order.bookmarks, order.config, readers, spool, advance)
+        intake = read_sources(order.backlog.unread, order.backlog.bookmarks, order.config, readers, spool, advance)
         loading.result()
     outcome.usage_rows = len(intake.buckets)
     _note_repeats(intake.calls, outcome)
-    _note_problems(intake, order.sources, outcome)
+    _note_problems(intake, order.backlog.unread, outcome)
     if not _is_usable(intake, outcome, order.writer):
         problems = outcome.errors + outcome.warnings
         raise InputError("\n".join(problems[:_MOST_PROBLEMS]) or f"No log files were found. {EXPECTED}")

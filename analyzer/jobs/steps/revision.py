@@ -18,14 +18,13 @@ from analyzer.analysis.savings import Tried
 from analyzer.analysis.streaks import with_streaks
 from analyzer.analysis.templates.assignment import Assigned, Template, assign
 from analyzer.analysis.versions import version_starts
-from analyzer.config import Config
 from analyzer.frames import stacked
 from analyzer.ingest.reading import Intake
-from analyzer.jobs.steps.history import context_of, recall
+from analyzer.jobs.steps.history import Past, context_of, recall
+from analyzer.jobs.steps.privacy import kept_blocks, without_unkept_excerpts
+from analyzer.jobs.steps.reading_logs import Order
 from analyzer.prompts.spool import Spool
 from analyzer.providers.prices import PriceList
-from analyzer.store.database import Writer
-from analyzer.store.lookups import distinct_blocks
 from analyzer.workers import Workers
 
 c = pl.col
@@ -40,27 +39,24 @@ class Revision:
     versions: pl.DataFrame
     templates: list[Template]
     merged_into: dict[str, str]
-    kept_blocks: set[int] | None  # whose text is to be stored; None for all that was read
+    kept_blocks: pl.Series  # whose text is to be stored
     new_calls: int
     duplicates: int
     too_old: int
 
 
-def revise(
-    intake: Intake, judges_all: bool, writer: Writer, spool: Spool, config: Config, workers: Workers
-) -> Revision:
-    """`judges_all` has every stored call judged again, as after a change of prices or rules."""
-    past = recall(writer, intake.calls)
+def revise(intake: Intake, order: Order, spool: Spool, workers: Workers) -> Revision:
+    config = order.config
+    past = recall(order.writer, intake.calls, _read_afresh(intake, order))
     recent = intake.calls.filter(_is_from(past.pruned_before))
-    new, replaced = distinct_calls(recent, past.same_id)
+    new, replaced = distinct_calls(recent, past.same_id, past.misread)
     keeps_text = pl.lit(config.store_text) & _is_from(past.text_pruned_before)
     new = new.with_columns(call_no=pl.int_range(pl.len()) + past.next_call_no, has_text=keeps_text, is_new=True)
-    assigned = assign(new, intake.sketches, past.templates, spool.shelf().texts())
+    kept = kept_blocks(new)
+    assigned = assign(new, intake.sketches, past.templates, spool.shelf(only=kept).texts())
 
-    merged_from = [past.templates.usage.get(merged, (None,))[0] for merged in assigned.merged_into]
-    starts = (0 if judges_all else _NEVER, _earliest(new), _earliest(replaced), *merged_from)
-    judge_from = min(at for at in starts if at is not None)
-    context = context_of(writer, assigned.calls, judge_from, spool, config)
+    judge_from = 0 if order.has_new_settings else _first_change(assigned, replaced, past)
+    context = context_of(order.writer, assigned.calls, judge_from, spool, config)
     has_lost_text = ~c("has_text") & c("blocks").is_not_null()  # judging it again would lose the place
     calls = with_prices(_with_context(assigned, context.calls, replaced), PriceList(config))
     calls = in_replay_order(calls, config).with_columns(
@@ -71,29 +67,35 @@ def revise(
     shelf = spool.shelf()
     verdicts, savings = judge(calls, past.tried, shelf, config, workers)
     calls = with_streaks(_with_verdicts(calls, verdicts))
-    is_all_kept = len(new) == len(intake.calls) and new["has_text"].all()
     return Revision(
-        calls if calls["has_text"].all() else calls.with_columns(pl.when("has_text").then(c("was", "now"))),
+        without_unkept_excerpts(calls),
         replaced["call_no"],
         _changed_savings(savings, calls, past.tried),
         version_starts(calls, shelf.texts()),
         assigned.templates,
         assigned.merged_into,
-        None if is_all_kept else distinct_blocks(new.filter("has_text")["blocks"]),
-        new_calls=len(new) - len(replaced),
+        kept,
+        new_calls=max(0, len(new) - len(replaced)),
         duplicates=len(recent) - len(new) + len(replaced),
         too_old=len(intake.calls) - len(recent),
     )
 
 
+def _read_afresh(intake: Intake, order: Order) -> list[str]:
+    """The logs whose calls under a new field mapping take the place of those that are stored."""
+    remapped = order.backlog.remapped
+    return [name for name, tally in intake.tallies.items() if tally.source in remapped and tally.calls]
+
+
+def _first_change(assigned: Assigned, replaced: pl.DataFrame, past: Past) -> float:
+    merged_from = [past.templates.usage.get(merged, (None,))[0] for merged in assigned.merged_into]
+    earliest = [calls.select(c("started_at").min()).item() for calls in (assigned.calls, replaced)]
+    return min((at for at in (*earliest, *merged_from) if at is not None), default=_NEVER)
+
+
 def _is_from(at: float) -> pl.Expr:
     """A call without a time is never too old."""
     return (c("started_at") >= at).fill_null(True)
-
-
-def _earliest(calls: pl.DataFrame) -> float | None:
-    earliest: float | None = calls.select(c("started_at").min()).item()
-    return earliest
 
 
 def _with_context(assigned: Assigned, stored: pl.DataFrame, replaced: pl.DataFrame) -> pl.DataFrame:
@@ -123,8 +125,7 @@ def _changed_savings(savings: pl.DataFrame, calls: pl.DataFrame, tried: Tried) -
         return savings
     keys = ("template_id", "cause", "fix")
     known = pl.DataFrame(list(tried), dict.fromkeys(keys, pl.Categorical), orient="row").with_columns(was_tried=True)
-    placed = savings.join(calls.select("call_no", "is_settled", "is_final"), on="call_no").join(
-        known, on=keys, how="left"
-    )
+    standing = calls.select("call_no", "is_settled", "is_final")
+    placed = savings.join(standing, on="call_no").join(known, on=keys, how="left")
     is_open = c("cause").is_in(OPEN_CAUSES) | c("was_tried").is_null()
     return placed.filter(~c("is_settled") | (~c("is_final") & is_open)).select(savings.columns)

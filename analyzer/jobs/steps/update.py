@@ -1,6 +1,7 @@
 """Works out what a run's files change, and then commits that."""
 
 from concurrent.futures import ThreadPoolExecutor
+from itertools import chain, islice
 from typing import NamedTuple
 
 from analyzer.ingest.reading import Intake
@@ -8,9 +9,11 @@ from analyzer.jobs.outcome import Outcome
 from analyzer.jobs.steps.reading_logs import Order, read_logs
 from analyzer.jobs.steps.revision import Revision, revise
 from analyzer.jobs.steps.storing_buckets import store_buckets
-from analyzer.jobs.steps.storing_calls import store_revision, storing_text
+from analyzer.jobs.steps.storing_calls import store_revision
 from analyzer.jobs.steps.storing_findings import update_findings
 from analyzer.jobs.steps.storing_logs import store_logs
+from analyzer.jobs.steps.storing_text import PAGES_PER_INSERT, new_pages, store_pages
+from analyzer.prompts.pages import trimmed
 from analyzer.prompts.spool import Spool
 from analyzer.store.connection import Connection
 from analyzer.workers import Workers
@@ -28,14 +31,17 @@ class Update(NamedTuple):
         order.progress("Storing", order.stored_bytes, order.stored_bytes)
         fresh = [name for name, tally in intake.tallies.items() if tally.buckets]
         if revision and len(revision.calls):
-            with storing_text(store, spool, revision.kept_blocks):
-                store_revision(store, revision, order.config)
+            with ThreadPoolExecutor(1) as meanwhile:
+                pages = new_pages(store, spool, revision.kept_blocks)
+                first = meanwhile.map(trimmed, islice(pages, PAGES_PER_INSERT))  # while the calls are stored
+                store_revision(store, revision)
+                store_pages(store, chain(first, pages))
             new = revision.calls.select("template_id", "source_file", "is_new").filter("is_new")
             update_findings(store, order.config, set(new["template_id"].unique()))
             fresh += new["source_file"].unique().to_list()
         store_buckets(store, intake, run_id, order.config, order.has_new_settings)
-        if order.sources:
-            store_logs(store, intake, order.sources, run_id)
+        if order.backlog.unread:
+            store_logs(store, intake, order.backlog.unread, run_id)
         return fresh
 
 
@@ -48,9 +54,9 @@ def work_out(order: Order, workers: Workers, outcome: Outcome) -> Update:
         workers.dismiss()  # only calls with bodies are replayed by them
     revision = None
     with ThreadPoolExecutor(1) as meanwhile:
-        creating = meanwhile.submit(order.writer.prepare) if order.writer.is_new else None
+        creating = meanwhile.submit(order.writer.create) if order.writer.is_new else None
         if len(intake.calls) or order.has_new_settings:
-            revision = revise(intake, order.has_new_settings, order.writer, spool, order.config, workers)
+            revision = revise(intake, order, spool, workers)
         if creating:
             creating.result()
     if revision:
