@@ -17,7 +17,7 @@ _NO_PRICE = (None,) * len(PRICE_COLUMNS)
 
 def with_prices(rows: pl.DataFrame, prices: PriceList, prompt_size: str = "prompt_tokens") -> pl.DataFrame:
     """Prices are null for an unknown model. A row without a time is priced as of now."""
-    models = rows.select("provider", "model").unique().iter_rows()
+    models = distinct_keys(rows.select("provider", "model"))[0].iter_rows()
     step = _HALF_HOUR if any(prices.changes_within_a_day(*model) for model in models) else _DAY
     period = pl.col("started_at").fill_null(time.time()).cast(pl.Int64) // step * step
     keys = rows.select("provider", "model", period, "tier", regional=pl.col("flags") & REGIONAL != 0)

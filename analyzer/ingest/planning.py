@@ -18,6 +18,7 @@ TASK_BYTES = 128 << 20  # each task learns the recurring text anew, so large one
 PART_BYTES = 12 << 20  # the least for a task, and the size of one whose records are sent to it
 SMALL_FILE_BYTES = 4 << 20  # read whole by one worker, and again in full when it changes
 _FILES_PER_TASK = 2000
+_LINES_PER_TASK = 50_000  # roughly, so that short lines do not make a result that is slow to hand over
 
 
 @dataclass
@@ -62,7 +63,8 @@ def _large_file(
             return
         if log.has_line_ranges and log.format:
             first, lines_before = _resumed_at(source, bookmark) if log.format.resumes else (0, 0)
-            for start, end in _ranges(source, first, task_bytes):
+            most_bytes = max(PART_BYTES, _LINES_PER_TASK * len(next(iter(log.records))[1]))
+            for start, end in _ranges(source, first, task_bytes, most_bytes):
                 yield Step(partial(read_range, source, log.format, start, end, config), end - start, lines_before)
                 lines_before = 0
             return
@@ -76,10 +78,10 @@ def _resumed_at(source: Source, bookmark: Bookmark | None) -> tuple[int, int]:
     return 0, 0
 
 
-def _ranges(source: Source, start: int, task_bytes: Callable[[int], int]) -> Iterator[tuple[int, int]]:
+def _ranges(source: Source, start: int, task_bytes: Callable[[int], int], most_bytes: int) -> Iterator[tuple[int, int]]:
     with source.open() as file:
         while left := source.size - start:
-            file.seek(start + min(left, task_bytes(left)) - 1)
+            file.seek(start + min(left, task_bytes(left), most_bytes) - 1)
             end = min(source.size, file.tell() + max(1, len(file.readline(RECORD_BYTES))))
             yield start, end
             start = end
