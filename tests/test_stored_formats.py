@@ -44,3 +44,9 @@ def test_it_takes_new_calls_and_keeps_its_ids_and_text(old, tmp_path):
     assert old.rows("select finding_id, template_id from findings") == ids
     first, last = (record["response"]["id"] for record in (TRAFFIC[0], TRAFFIC[-1]))
     assert "Current time" in analyzer.explain(first, last, db=old.db)["now"][0]
+
+
+def test_it_can_be_pruned(old):
+    pruned = analyzer.prune(older_than=TRAFFIC[10]["timestamp"], db=old.db)
+    assert (pruned["requests"].item(), old.value("select count(*) from requests")) == (10, len(TRAFFIC) // 2 - 10)
+    assert old.value("select format_version from internal.state") == len(STORED)

@@ -19,7 +19,7 @@ from analyzer.store.connection import Connection
 from analyzer.store.database import Location, Writer, writing
 from analyzer.workers import collector_paused, local_workers
 
-PARALLEL_BYTES = 64 << 20  # below this, starting workers takes longer than they save
+PARALLEL_BYTES = 20 << 20  # below this, starting workers takes longer than they save
 
 
 def run(
@@ -63,7 +63,6 @@ def _left_to_do(writer: Writer, sources: list[Source], config: Config) -> tuple[
     """With a hash of the prices and rules that the stored calls were judged by."""
     if writer.is_new:
         return Backlog(sources, {}, set(), []), None
-    writer.migrate()
     with writer.reading() as stored:
         return backlog_of(stored, sources, config), stored.value("select settings_hash from internal.state")
 

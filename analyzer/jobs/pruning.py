@@ -49,22 +49,20 @@ def prune(db: Location, before: float | None, source: str | None, text_only: boo
     if before is not None:
         calls += f" and coalesce(started_at, {_READ_AT}) < {before!r}::double"
         buckets += f" and ended_at <= {before!r}::double"
-    with writing(db) as writer:
-        writer.migrate()
-        with writer.rewriting() as store:
-            counts = _drop_text(store, calls), 0
-            if not text_only:
-                counts = _drop_calls(store, calls, buckets)
-                if before is None:
-                    _forget_logs(store, of_source)
-                _drop_orphans(store)
-            if before is not None and not source:
-                # Not beyond now, or a mistyped year would keep out the logs that are yet to be written.
-                bound = "text_pruned_before" if text_only else "pruned_before"
-                store.rows(f"update internal.state set {bound} = greatest({bound}, $at)", at=min(before, time.time()))
-            _drop_names(store)
-            blocks = _drop_unused_blocks(store)
-            update_findings(store, config, set())
+    with writing(db) as writer, writer.rewriting() as store:
+        counts = _drop_text(store, calls), 0
+        if not text_only:
+            counts = _drop_calls(store, calls, buckets)
+            if before is None:
+                _forget_logs(store, of_source)
+            _drop_orphans(store)
+        if before is not None and not source:
+            # Not beyond now, or a mistyped year would keep out the logs that are yet to be written.
+            bound = "text_pruned_before" if text_only else "pruned_before"
+            store.rows(f"update internal.state set {bound} = greatest({bound}, $at)", at=min(before, time.time()))
+        _drop_names(store)
+        blocks = _drop_unused_blocks(store)
+        update_findings(store, config, set())
     if before is None and not text_only:
         run([], db, overridden(config, alerts=Alerts(), budget=Budget()))
     return Pruned(*counts, blocks)

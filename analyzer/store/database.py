@@ -8,7 +8,7 @@ import sys
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, closing, contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 from analyzer import DEFAULT_DB
@@ -64,19 +64,21 @@ class Writer:
         schema.upgrade(self._open_draft)
         self._open_draft.rows("commit")
 
-    def migrate(self) -> None:
-        with _one_at_a_time, _read_only(self._final) as connection:
-            if schema.is_current(connection):
-                return
-        with self.committing() as connection:
-            schema.upgrade(connection)
-
     def close(self) -> None:
         if self._open_draft:
             self._open_draft.close()
 
-    def reading(self) -> AbstractContextManager[Connection]:
-        return reading(self._final)
+    @contextmanager
+    def reading(self) -> Iterator[Connection]:
+        """An older file is migrated first."""
+        with _one_at_a_time, _read_only(self._final) as connection:
+            if schema.is_current(connection):
+                yield connection
+                return
+        with self.committing() as connection:
+            schema.upgrade(connection)
+        with reading(self._final) as connection:
+            yield connection
 
     @contextmanager
     def committing(self) -> Iterator[Connection]:
@@ -96,6 +98,8 @@ class Writer:
         rebuilt = self.scratch / "rebuilt.duckdb"
         with _one_at_a_time, self._replacing():
             with self._begun(Connection(self._draft, _WRITE)) as connection:
+                schema.upgrade(connection)
+                connection.rows("commit; begin")  # DuckDB cannot change a table and its rows in one transaction
                 yield connection
                 connection.rows(f"commit; attach {literal(str(rebuilt))} as rebuilt ({_WRITE})")
                 connection.rows("copy from database cachewhy to rebuilt; use rebuilt; begin")

@@ -1,7 +1,5 @@
 """Gemini CLI chats: one JSON object, or JSON lines in which a changed message is appended again."""
 
-from typing import Any
-
 from analyzer.calls import Call
 from analyzer.config import Config
 from analyzer.ingest.apis.usage import inclusive
@@ -26,9 +24,11 @@ class GeminiCli(Format):
 
     def read(self, record: bytes) -> None:
         row = Row(record)
+        if row.has("type"):
+            self._keep(row)
+            return
         self._session = row.text("session_id") or self._session
-        messages: list[Any] = row.json("messages") or row.row("$set").json("messages") or [row.fields]
-        for message in messages:
+        for message in row.json("messages") or row.row("$set").json("messages") or ():
             with self.part("a message"):
                 self._keep(Row(message))
 
@@ -37,8 +37,7 @@ class GeminiCli(Format):
             self.batch.add(call)
 
     def _keep(self, message: Row) -> None:
-        tokens = message.row("tokens")
-        if message.text("type") != "gemini" or not (given := tokens.count("input")):
+        if message.text("type") != "gemini" or not (given := (tokens := message.row("tokens")).count("input")):
             return
         output = (tokens.count("output") or 0) + (tokens.count("thoughts") or 0)
         call = inclusive(given + (tokens.count("tool") or 0), tokens.count("cached") or 0, None, None, output)

@@ -1,4 +1,4 @@
-"""Reads what a run needs from earlier runs. A first run asks the database nothing."""
+"""Reads what a run needs from earlier runs. A first run has no database to ask."""
 
 from typing import NamedTuple
 
@@ -11,7 +11,6 @@ from analyzer.frames import with_categories
 from analyzer.prompts.spool import Spool, blocks_in
 from analyzer.providers.rules import Rulebook
 from analyzer.store.connection import Connection, query
-from analyzer.store.database import Writer
 from analyzer.store.lookups import pages_holding
 
 RECENT_CALLS = 24  # per template: enough for its references, its streak and its version
@@ -34,41 +33,41 @@ class Context(NamedTuple):
     lifetime: float = _HOUR  # the longest in use
 
 
-def recall(writer: Writer, calls: pl.DataFrame, read_afresh: list[str]) -> Past:
-    if writer.is_new:
+def recall(stored: Connection | None, calls: pl.DataFrame, read_afresh: list[str]) -> Past:
+    if not stored:
         nothing = calls.clear().with_columns(call_no=0)
         return Past(nothing, nothing, Known(), set())
-    with writer.reading() as stored:
-        same_id = stored.frame(query("same_id"), fresh=calls.select("request_id"))
-        misread = stored.frame(
-            "select call_no, started_at from internal.calls where source_file in (select unnest($logs::varchar[]))",
-            logs=read_afresh,
-        )
-        tried = stored.rows("select distinct template_id, cause, fix from internal.savings where is_affected")
-        (state,) = stored.rows(
-            "select next_call_no, coalesce(pruned_before, 0), coalesce(text_pruned_before, 0) from internal.state"
-        )
-        return Past(with_categories(same_id), misread, _known_templates(stored, calls), set(tried), *state)
+    same_id = stored.frame(query("same_id"), fresh=calls.select("request_id"))
+    misread = stored.frame(
+        "select call_no, started_at from internal.calls where source_file in (select unnest($logs::varchar[]))",
+        logs=read_afresh,
+    )
+    tried = stored.rows("select distinct template_id, cause, fix from internal.savings where is_affected")
+    (state,) = stored.rows(
+        "select next_call_no, coalesce(pruned_before, 0), coalesce(text_pruned_before, 0) from internal.state"
+    )
+    return Past(with_categories(same_id), misread, _known_templates(stored, calls), set(tried), *state)
 
 
-def context_of(writer: Writer, calls: pl.DataFrame, judge_from: float, spool: Spool, config: Config) -> Context:
+def context_of(
+    stored: Connection | None, calls: pl.DataFrame, judge_from: float, spool: Spool, config: Config
+) -> Context:
     """The text of the stored calls is added to the spool."""
-    if writer.is_new:
+    if not stored:
         return Context(calls.clear())
     spooled = spool.index().select("block_id")
-    with writer.reading() as stored:
-        lifetime = _longest_lifetime(stored, judge_from, config)
-        found = stored.frame(
-            query("context"),
-            fresh=calls.select(_LOOKED_UP_BY).unique(),
-            fresh_blocks=spooled,
-            judge_from=judge_from,
-            replay_from=judge_from - 2 * lifetime,
-            judge_all=judge_from == 0,
-            recent=RECENT_CALLS,
-        )
-        needed = blocks_in(found["blocks"])
-        spool.add(pages_holding(stored, needed.filter(~needed.is_in(spooled.to_series().implode())).to_list()))
+    lifetime = _longest_lifetime(stored, judge_from, config)
+    found = stored.frame(
+        query("context"),
+        fresh=calls.select(_LOOKED_UP_BY).unique(),
+        fresh_blocks=spooled,
+        judge_from=judge_from,
+        replay_from=judge_from - 2 * lifetime,
+        judge_all=judge_from == 0,
+        recent=RECENT_CALLS,
+    )
+    needed = blocks_in(found["blocks"])
+    spool.add(pages_holding(stored, needed.filter(~needed.is_in(spooled.to_series().implode())).to_list()))
     return Context(with_categories(found), lifetime)
 
 

@@ -1,9 +1,10 @@
-"""Works out, outside any lock on the database, everything that new calls change.
+"""Works out, before the database is locked for writing, everything that new calls change.
 
 Verdicts depend only on the past, so calls before the earliest new one are settled. Only their unread writes can still
 change, for as long as the longest cache lifetime.
 """
 
+from contextlib import nullcontext
 from dataclasses import dataclass
 
 import polars as pl
@@ -47,16 +48,17 @@ class Revision:
 
 def revise(intake: Intake, order: Order, spool: Spool, workers: Workers) -> Revision:
     config = order.config
-    past = recall(order.writer, intake.calls, _read_afresh(intake, order))
-    recent = intake.calls.filter(_is_from(past.pruned_before))
-    new, replaced = distinct_calls(recent, past.same_id, past.misread)
-    keeps_text = pl.lit(config.store_text) & _is_from(past.text_pruned_before)
-    new = new.with_columns(call_no=pl.int_range(pl.len()) + past.next_call_no, has_text=keeps_text, is_new=True)
-    kept = kept_blocks(new)
-    assigned = assign(new, intake.sketches, past.templates, spool.shelf(only=kept).texts())
+    with nullcontext() if order.writer.is_new else order.writer.reading() as stored:
+        past = recall(stored, intake.calls, _read_afresh(intake, order))
+        recent = intake.calls.filter(_is_from(past.pruned_before))
+        new, replaced = distinct_calls(recent, past.same_id, past.misread)
+        keeps_text = pl.lit(config.store_text) & _is_from(past.text_pruned_before)
+        new = new.with_columns(call_no=pl.int_range(pl.len()) + past.next_call_no, has_text=keeps_text, is_new=True)
+        kept = kept_blocks(new)
+        assigned = assign(new, intake.sketches, past.templates, spool.shelf(only=kept).texts())
+        judge_from = 0 if order.has_new_settings else _first_change(assigned, replaced, past)
+        context = context_of(stored, assigned.calls, judge_from, spool, config)
 
-    judge_from = 0 if order.has_new_settings else _first_change(assigned, replaced, past)
-    context = context_of(order.writer, assigned.calls, judge_from, spool, config)
     has_lost_text = ~c("has_text") & c("blocks").is_not_null()  # judging it again would lose the place
     calls = with_prices(_with_context(assigned, context.calls, replaced), PriceList(config))
     calls = in_replay_order(calls, config).with_columns(
