@@ -5,7 +5,7 @@ length, which puts near-copies side by side, where the compressor stores little 
 """
 
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 import msgspec
@@ -14,6 +14,7 @@ from xxhash import xxh3_64_intdigest
 from analyzer import zstd
 
 PAGE_BYTES = 1 << 18
+_SORTED_BYTES = 8 << 20
 _API_KEY = re.compile(rb"-(?<=\bsk-)[A-Za-z0-9_-]{20,}")  # opens with the rarest character, for a quick search
 _decode = msgspec.msgpack.Decoder(dict[int, bytes]).decode
 
@@ -29,16 +30,21 @@ class Page(NamedTuple):
 
 
 def pack(payloads: Mapping[int, bytes]) -> Iterator[Page]:
-    held: dict[int, bytes] = {}
-    size = 0
-    for block_id, payload in sorted(payloads.items(), key=lambda item: len(item[1])):
-        held[block_id] = _API_KEY.sub(_starred, payload)
-        size += len(payload)
-        if size >= PAGE_BYTES:
-            yield _page(held)
-            held, size = {}, 0
-    if held:
-        yield _page(held)
+    """`payloads` are in the order of the log. Sorting only stretches of it keeps a period's text in few pages."""
+    for stretch in _runs(payloads.items(), _SORTED_BYTES):
+        for blocks in _runs(sorted(stretch, key=lambda block: len(block[1])), PAGE_BYTES):
+            yield _page({block_id: _API_KEY.sub(_starred, payload) for block_id, payload in blocks})
+
+
+def _runs(blocks: Iterable[tuple[int, bytes]], least_bytes: int) -> Iterator[list[tuple[int, bytes]]]:
+    run, size = [], 0
+    for block in blocks:
+        run.append(block)
+        if (size := size + len(block[1])) >= least_bytes:
+            yield run
+            run, size = [], 0
+    if run:
+        yield run
 
 
 def unpack(data: bytes) -> dict[int, bytes]:

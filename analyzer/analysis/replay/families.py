@@ -8,7 +8,7 @@ import polars as pl
 c = pl.col
 _PART_CALLS = 30_000
 _CALL_WORK = 200  # what a call costs to replay, besides its blocks, in bytes of block ids
-_WINDOW_CALLS = 8192  # few enough for their text pages to stay open
+_WINDOW_CALLS = 4096  # few enough for their text pages to stay open
 
 
 def independent_parts(calls: pl.DataFrame, worker_count: int) -> list[pl.DataFrame]:
