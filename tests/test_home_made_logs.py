@@ -69,14 +69,16 @@ def test_a_mapping_leaves_logs_without_its_columns_alone(tool):
 def test_rows_that_total_several_calls_are_not_priced_as_one_long_prompt(tool):
     day = {"model": "claude-sonnet-4-5", "input_tokens": 1_000_000, "cache_read_input_tokens": 2_000_000}
     day |= {"cache_creation_input_tokens": 4_000_000, "output_tokens": 100_000}
-    (tool.folder / "days.csv").write_text(as_csv(*({"day": f"2026-10-0{n}", "requests": n, **day} for n in (1, 2))))
-    limited = {"id": "call", "time": AT, "prompt_tokens": 5, "limits": {"requests": 5000}}
+    (tool.folder / "days.csv").write_text(
+        as_csv(*({"day": f"2026-10-0{n}", "requests": n, **day} for n in (1, 2))) + "2026-10-03,,x,1,0,0,0"
+    )
+    limited = {"time": AT, "prompt_tokens": 5, "limits": {"requests": 5000}}
     tool.analyze("days.csv", write_log(tool.folder / "calls.jsonl", [limited]))
     totals = tool.rows(
         "select requests, round(cost_usd, 2), epoch(ended_at - started_at) from usage_buckets order by all"
     )
-    assert totals == [(1, 20.1, 86_400), (2, 20.1, 86_400)]
-    assert tool.rows("select request_id from requests") == [("call",)]
+    assert totals == [(1, 20.1, 86_400), (2, 20.1, 86_400), (None, None, 86_400)]
+    assert tool.rows("select prompt_tokens from requests") == [(5,)]
 
 
 def test_our_own_report_is_no_call(tool):

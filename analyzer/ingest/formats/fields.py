@@ -43,7 +43,7 @@ _COUNT_SPELLINGS = {
     "output_tokens": "completion_tokens tokens_out out_tokens tokens_output tokens_completion candidates_token_count "
     "usage_output",
     "total_tokens": "tokens_total",
-    "requests": "request_count num_requests total_requests api_requests calls call_count",
+    "requests": "request_count num_requests total_requests api_requests",
 }
 NAMES = {name: (name, *others.split()) for name, others in _SPELLINGS.items()}
 FIELDS = NAMES | {name: (name, *others.split()) for name, others in _COUNT_SPELLINGS.items()}

@@ -69,7 +69,7 @@ class Table(Format):
         _describe(call, row, has)
         if includes is None and call.prompt_tokens > given:
             call.convention = _convention(call, given, row, has, is_named_inclusive=prompt is not None)
-        if "requests" in has and _is_a_total(row, has):
+        if "requests" in has and _is_a_total(call, row, has):
             self.batch.add_bucket(_total(call, given, row, has))
         else:
             self.add(call, _body(row, has), row.text(*has["url"]) if "url" in has else None)
@@ -132,12 +132,11 @@ def _body(row: Row, has: Columns) -> object:
     return body if isinstance(body, dict) else None
 
 
-def _is_a_total(row: Row, has: Columns) -> bool:
-    """A row of one call is a total too where it has a date alone, as the others in its table then do."""
-    count = row.get(*has["requests"])
-    if count is None or type(count) in (dict, list):
+def _is_a_total(call: Call, row: Row, has: Columns) -> bool:
+    """A row of one call is a total too where it starts at midnight, as the others in a table of days do."""
+    if call.request_id or type(row.get(*has["requests"])) in (dict, list):
         return False
-    return row.count(*has["requests"]) != 1 or len(row.text(*has.get("timestamp", ())) or "") == len("2026-12-01")
+    return (row.count(*has["requests"]) or 0) > 1 or bool(call.started_at and not call.started_at % _DAY)
 
 
 def _total(call: Call, given: int, row: Row, has: Columns) -> Bucket:
