@@ -14,7 +14,7 @@ from xxhash import xxh3_64_intdigest
 from analyzer import zstd
 
 PAGE_BYTES = 1 << 18
-_SORTED_BYTES = 8 << 20
+_SORTED_BYTES = 24 << 20  # less would part near-copies where many templates interleave
 _API_KEY = re.compile(rb"-(?<=\bsk-)[A-Za-z0-9_-]{20,}")  # opens with the rarest character, for a quick search
 _decode = msgspec.msgpack.Decoder(dict[int, bytes]).decode
 
