@@ -10,12 +10,12 @@ from functools import partial
 from itertools import islice
 from pathlib import Path
 
-import analyzer
-from analyzer.jobs.demo import analyze_samples
+import cachewhy
 from benchmarks.dashboard import measure as measure_pages
 from benchmarks.timing import CACHEWHY, Timing, median, parse_only, timed
 from benchmarks.workloads import WHOLE_WRITERS, WORKLOADS
-from sample_logs.exports import WRITERS
+from cachewhy.jobs.demo import analyze_samples
+from cachewhy_samples.exports import WRITERS
 
 Rows = Iterator[tuple[object, ...]]
 _DATABASES = ("demo", "mixed", "usage", "many_templates")
@@ -66,7 +66,7 @@ def analysis(bench: Bench) -> Rows:
         folder = bench.logs(name)
         size = sum(file.stat().st_size for file in folder.rglob("*.jsonl"))
         figures, db = bench.beside_parsing(folder, partial(bench.analyze, name, folder)), bench.database(name)
-        calls = analyzer.sql("select count(*) from requests", db=db).item()
+        calls = cachewhy.sql("select count(*) from requests", db=db).item()
         yield name, f"{size / 1e6:,.0f} MB", f"{calls:,}", *figures, f"{db.stat().st_size / size:.1%}"
 
 
@@ -136,7 +136,7 @@ def commands(bench: Bench) -> Rows:
 
 
 def _command_timings(bench: Bench, db: Path) -> dict[str, float]:
-    request, template = analyzer.report(db=db).select("example_request_id", "template_id").row(0)
+    request, template = cachewhy.report(db=db).select("example_request_id", "template_id").row(0)
     query = "select name, hit_ratio from templates"
     lines = {
         "report": ["report"],
@@ -148,10 +148,10 @@ def _command_timings(bench: Bench, db: Path) -> dict[str, float]:
         "whatif long-ttl, all": ["whatif", "long-ttl"],
     }
     functions = {
-        "analyzer.report()": partial(analyzer.report, db=db),
-        "analyzer.sql()": partial(analyzer.sql, query, db=db),
-        "analyzer.explain()": partial(analyzer.explain, request, db=db),
-        "analyzer.whatif()": partial(analyzer.whatif, template=template, db=db),
+        "cachewhy.report()": partial(cachewhy.report, db=db),
+        "cachewhy.sql()": partial(cachewhy.sql, query, db=db),
+        "cachewhy.explain()": partial(cachewhy.explain, request, db=db),
+        "cachewhy.whatif()": partial(cachewhy.whatif, template=template, db=db),
     }
     seconds = {
         name: median(bench.runs, partial(timed, [*CACHEWHY, *line, "--db", db]))[0] for name, line in lines.items()
@@ -161,7 +161,7 @@ def _command_timings(bench: Bench, db: Path) -> dict[str, float]:
 
 
 def _prune_a_copy(db: Path) -> Timing:
-    middle = analyzer.sql("select median(started_at) from requests", db=db).item().isoformat()
+    middle = cachewhy.sql("select median(started_at) from requests", db=db).item().isoformat()
     return timed([*CACHEWHY, "prune", "--older-than", middle, "--db", shutil.copy(db, db.with_stem("pruned"))])
 
 

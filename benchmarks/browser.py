@@ -32,7 +32,7 @@ def served(db: Path, *command: str, log: Path | None = None, **environment: str)
     """Runs `cachewhy dashboard`, or another command that serves, and gives its address."""
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
-    arguments = [sys.executable, "-m", "analyzer", *(command or ["dashboard"]), "--port", str(port)]
+    arguments = [sys.executable, "-m", "cachewhy", *(command or ["dashboard"]), "--port", str(port)]
     inherited = {name: value for name, value in os.environ.items() if not name.startswith("CACHEWHY_")}
     variables = inherited | environment | {"CACHEWHY_DB": str(db.resolve())}
     with tempfile.TemporaryDirectory() as folder:

@@ -7,9 +7,9 @@ from heapq import merge
 from itertools import groupby, islice
 from pathlib import Path
 
-from sample_logs import story
-from sample_logs.provider import Json, Sent, exchanges
-from sample_logs.writing import START, Writer, cached, claude, clock, said, write_log
+from cachewhy_samples import story
+from cachewhy_samples.provider import Json, Sent, exchanges
+from cachewhy_samples.writing import START, Writer, cached, claude, clock, said, write_log
 
 Application = Callable[[Writer, float], Iterator[Sent]]
 DAY = 86_400

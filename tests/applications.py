@@ -4,8 +4,8 @@ import base64
 from collections.abc import Callable
 from typing import NamedTuple
 
-from sample_logs.provider import Sent
-from sample_logs.writing import Writer, cached, chat, claude, clock, said, text
+from cachewhy_samples.provider import Sent
+from cachewhy_samples.writing import Writer, cached, chat, claude, clock, said, text
 
 PREAMBLE = Writer("preamble").prose(300) + "\n"
 LONG_PREAMBLE = Writer("long preamble").prose(2200) + "\n"

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 from running import Tool
 
-from analyzer.jobs.demo import analyze_samples
+from cachewhy.jobs.demo import analyze_samples
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import typer
 
-from analyzer.analysis.changes import CHANGES
-from analyzer.analysis.findings import CAUSES
-from analyzer.cli import app
+from cachewhy.analysis.changes import CHANGES
+from cachewhy.analysis.findings import CAUSES
+from cachewhy.cli import app
 
 DOCS = Path(__file__).resolve().parents[1] / "docs"
 NOTICE = "<!-- Generated from the code by tests/generated_docs.py. -->\n"

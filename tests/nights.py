@@ -5,8 +5,8 @@ import sys
 from contextlib import contextmanager
 from functools import cache
 
-from sample_logs.provider import Sent, exchanges
-from sample_logs.writing import START, Writer, cached, claude, clock, said, write_log
+from cachewhy_samples.provider import Sent, exchanges
+from cachewhy_samples.writing import START, Writer, cached, claude, clock, said, write_log
 
 DAY = 86_400
 OPENING = "You triage support tickets for the shop"

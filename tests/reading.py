@@ -11,7 +11,7 @@ from typing import NamedTuple
 import pyarrow.parquet
 from running import Tool
 
-from sample_logs.exports.logged import logged
+from cachewhy_samples.exports.logged import logged
 
 AT = "2026-12-01T09:00:00Z"
 _numbers = count(1)

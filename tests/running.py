@@ -4,13 +4,13 @@ import subprocess
 import sys
 from pathlib import Path
 
-import analyzer
-from analyzer.config import Config
-from analyzer.jobs.analyzing import run
-from sample_logs.writing import write_log
+import cachewhy
+from cachewhy.config import Config
+from cachewhy.jobs.analyzing import run
+from cachewhy_samples.writing import write_log
 
 ROOT = Path(__file__).resolve().parents[1]
-COMMAND = [sys.executable, "-m", "analyzer"]
+COMMAND = [sys.executable, "-m", "cachewhy"]
 
 
 class Tool:
@@ -26,10 +26,10 @@ class Tool:
         return self.analyze(write_log(self.folder / name, records), **settings)
 
     def rows(self, query):
-        return analyzer.sql(query, db=self.db).rows()
+        return cachewhy.sql(query, db=self.db).rows()
 
     def records(self, query):
-        return analyzer.sql(query, db=self.db).to_dicts()
+        return cachewhy.sql(query, db=self.db).to_dicts()
 
     def value(self, query):
         return self.rows(query)[0][0]

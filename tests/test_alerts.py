@@ -5,13 +5,13 @@ import pytest
 from loopback import serving
 from nights import DAY, OPENING, add_day, day
 
-import analyzer
-from analyzer.config import Alerts, Budget
-from analyzer.jobs import alerting
-from analyzer.store.database import writing
-from sample_logs import story
-from sample_logs.provider import exchanges
-from sample_logs.writing import START, Writer, clock, write_log
+import cachewhy
+from cachewhy.config import Alerts, Budget
+from cachewhy.jobs import alerting
+from cachewhy.store.database import writing
+from cachewhy_samples import story
+from cachewhy_samples.provider import exchanges
+from cachewhy_samples.writing import START, Writer, clock, write_log
 
 
 class Webhook:
@@ -130,7 +130,7 @@ def test_a_waiting_alert_loses_text_that_was_withdrawn(tool, logs, night, webhoo
     webhook.failures = [404]
     night(include_text=True)
     if withdrawal == "pruned":
-        analyzer.prune(source=str(logs), text_only=True, db=tool.db)
+        cachewhy.prune(source=str(logs), text_only=True, db=tool.db)
     (alert,) = night(include_text=withdrawal == "pruned")
     assert OPENING not in str(alert) and "Current time" not in str(alert)
 

@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 import pytest
 from reading import AT, Cases, Totals, as_csv, exchange, fresh_id, lines, times
 
-from analyzer.times import seconds
+from cachewhy.times import seconds
 
 FULL, NO_WRITES, NO_CACHE = times(1), Totals(1, 1000, 700, None, 10), Totals(1, 1000, None, None, 10)
 ANTHROPIC = exchange()["response"]["usage"]

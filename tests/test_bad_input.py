@@ -8,11 +8,11 @@ import pytest
 from reading import AT, Cases, as_csv, exchange, exchanges, lines, parquet, tarred, times, zipped
 from test_formats_gateways import entry, har, helicone, payload, spend_log
 
-from analyzer import zstd
-from analyzer.config import Config
-from analyzer.errors import InputError
-from analyzer.ingest.sources import find_sources
-from analyzer.ingest.tasks import read_files
+from cachewhy import zstd
+from cachewhy.config import Config
+from cachewhy.errors import InputError
+from cachewhy.ingest.sources import find_sources
+from cachewhy.ingest.tasks import read_files
 
 
 def log(number=3):
@@ -122,8 +122,8 @@ LONG = b'{"response": "' + b"a" * (40 << 20) + b'"}'
 )
 def test_limits_are_kept_in_bounded_memory(tmp_path, monkeypatch, content, calls, reason):
     for module in ("logs", "documents", "tables"):
-        monkeypatch.setattr(f"analyzer.ingest.{module}.RECORD_BYTES", 1 << 20)
-    monkeypatch.setattr("analyzer.ingest.limits.EXPANSION_FLOOR_BYTES", 1 << 20)
+        monkeypatch.setattr(f"cachewhy.ingest.{module}.RECORD_BYTES", 1 << 20)
+    monkeypatch.setattr("cachewhy.ingest.limits.EXPANSION_FLOOR_BYTES", 1 << 20)
     (tmp_path / "log").write_bytes(content())
     tracemalloc.start()
     (tally,) = read_files(find_sources([tmp_path / "log"], tmp_path), Config()).tallies

@@ -1,8 +1,8 @@
 import pytest
 from nights import add_day, day
 
-from analyzer.config import Budget
-from analyzer.store.database import writing
+from cachewhy.config import Budget
+from cachewhy.store.database import writing
 
 
 def broken(tool, *paths, **budget):

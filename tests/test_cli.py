@@ -11,10 +11,10 @@ import pytest
 from reading import exchange
 from running import COMMAND
 
-from analyzer.cli import app
-from sample_logs import story
-from sample_logs.provider import exchanges
-from sample_logs.writing import START, Writer, json_lines
+from cachewhy.cli import app
+from cachewhy_samples import story
+from cachewhy_samples.provider import exchanges
+from cachewhy_samples.writing import START, Writer, json_lines
 
 LOG = json_lines(exchanges(story.support_triage(Writer("cli"), hours=0.3, broken_from=START))).decode()
 
@@ -172,8 +172,8 @@ def test_every_command_has_an_example():
 @pytest.mark.parametrize(
     ("module", "unwanted"),
     [
-        ("analyzer.cli", {"duckdb", "polars", "msgspec", "rich"}),
-        ("analyzer.api", {"streamlit", "pandas", "dashboards"}),
+        ("cachewhy.cli", {"duckdb", "polars", "msgspec", "rich"}),
+        ("cachewhy.api", {"streamlit", "pandas", "cachewhy_dashboard"}),
     ],
 )
 def test_imports_stay_light(module, unwanted):

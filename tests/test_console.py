@@ -3,10 +3,10 @@ import sys
 
 import pytest
 
-from analyzer.errors import StoreError
-from analyzer.store.console import MOST_ROWS, run_confined
-from analyzer.store.examples import EXAMPLES
-from analyzer.store.selection import Selection
+from cachewhy.errors import StoreError
+from cachewhy.store.console import MOST_ROWS, run_confined
+from cachewhy.store.examples import EXAMPLES
+from cachewhy.store.selection import Selection
 
 
 @pytest.mark.parametrize("question", EXAMPLES)

@@ -13,10 +13,10 @@ import pytest
 from playwright.sync_api import expect
 from running import COMMAND, Tool
 
-from analyzer.jobs.demo import SAMPLES
 from benchmarks.browser import NO_CHROMIUM, chromium, served, wait_until_drawn
-from sample_logs.provider import Sent, exchanges
-from sample_logs.writing import cached, claude, said
+from cachewhy.jobs.demo import SAMPLES
+from cachewhy_samples.provider import Sent, exchanges
+from cachewhy_samples.writing import cached, claude, said
 
 PAGES = ("Templates", "Prompt map", "Divergence", "Conversation", "What-if", "Upload", "SQL", "Overview")
 PATIENCE_MS = 60_000

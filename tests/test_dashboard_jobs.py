@@ -8,13 +8,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from analyzer.errors import InputError
-from analyzer.jobs.pages import browsing, comparing, inspecting, mapping, uploading
-from analyzer.store.database import reading
-from analyzer.store.selection import Selection
-from analyzer.tokens import pieces
-from sample_logs.provider import Sent, exchanges
-from sample_logs.writing import cached, claude, json_lines, said
+from cachewhy.errors import InputError
+from cachewhy.jobs.pages import browsing, comparing, inspecting, mapping, uploading
+from cachewhy.store.database import reading
+from cachewhy.store.selection import Selection
+from cachewhy.tokens import pieces
+from cachewhy_samples.provider import Sent, exchanges
+from cachewhy_samples.writing import cached, claude, json_lines, said
 
 START = 1_796_112_000
 RULES = " ".join(f"Rule {n} holds." for n in range(600))

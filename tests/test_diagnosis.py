@@ -7,7 +7,7 @@ import pytest
 from applications import APPLICATIONS, all_traffic
 from running import Tool
 
-from sample_logs.provider import exchanges
+from cachewhy_samples.provider import exchanges
 
 SEED, HOURS = "diagnosis", 3
 HEALTHY = [name for name, application in APPLICATIONS.items() if not application.fault]

@@ -7,11 +7,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-import analyzer
-from analyzer.analysis.divergence.spans import changed_spans
-from analyzer.analysis.divergence.text import common_prefix, common_suffix, first_change
-from analyzer.tokens import are_exact_for, pieces
-from sample_logs.writing import cached, claude, said, text
+import cachewhy
+from cachewhy.analysis.divergence.spans import changed_spans
+from cachewhy.analysis.divergence.text import common_prefix, common_suffix, first_change
+from cachewhy.tokens import are_exact_for, pieces
+from cachewhy_samples.writing import cached, claude, said, text
 
 QUESTION = [said("user", "Hello")]
 
@@ -25,7 +25,7 @@ def compare(tmp_path):
     def places(was, now):
         for name, body in (("was.json", was), ("now.json", now)):
             (tmp_path / name).write_text(json.dumps(body))
-        found = analyzer.explain(tmp_path / "was.json", tmp_path / "now.json")
+        found = cachewhy.explain(tmp_path / "was.json", tmp_path / "now.json")
         return [(row["path"], row["char_offset"], row["change"]) for row in found.to_dicts()]
 
     return places

@@ -12,13 +12,13 @@ from manual import MANUAL, arguments_of, blocks, command_lines
 from running import ROOT
 from typer.testing import CliRunner
 
-from analyzer.cli import app
-from analyzer.config import load_config
-from analyzer.providers.rules import Rulebook
 from benchmarks.browser import served
-from sample_logs import story
-from sample_logs.provider import exchanges
-from sample_logs.writing import START, Writer, write_log
+from cachewhy.cli import app
+from cachewhy.config import load_config
+from cachewhy.providers.rules import Rulebook
+from cachewhy_samples import story
+from cachewhy_samples.provider import exchanges
+from cachewhy_samples.writing import START, Writer, write_log
 
 
 @pytest.fixture(scope="module")

@@ -18,16 +18,16 @@ import pytest
 from nights import add_day, held, results
 from running import COMMAND, Tool
 
-from analyzer.config import Config
-from analyzer.errors import CachewhyError
-from analyzer.jobs import analyzing, pruning
-from analyzer.store import database
-from analyzer.store.connection import Connection
+from cachewhy.config import Config
+from cachewhy.errors import CachewhyError
+from cachewhy.jobs import analyzing, pruning
+from cachewhy.store import database
+from cachewhy.store.connection import Connection
 
 # Children are forked with the imports done, so that each moment falls within the work itself.
 FORKS = multiprocessing.get_context("forkserver")
 FORKS.set_forkserver_preload(
-    ["analyzer.api", "analyzer.jobs.steps.update", "genai_prices", "pytest", "hypothesis", "psutil"]
+    ["cachewhy.api", "cachewhy.jobs.steps.update", "genai_prices", "pytest", "hypothesis", "psutil"]
 )
 
 
@@ -158,7 +158,7 @@ def test_a_full_disk(scene, tmp_path, is_held):
 
 def with_workers(tool, logs):
     """The command, once its workers are up."""
-    script = "from analyzer import cli; from analyzer.jobs import analyzing; analyzing.PARALLEL_BYTES = 0; cli.main()"
+    script = "from cachewhy import cli; from cachewhy.jobs import analyzing; analyzing.PARALLEL_BYTES = 0; cli.main()"
     run = subprocess.Popen(
         [sys.executable, "-c", script, "analyze", logs, "--db", tool.db],
         env=os.environ | {"TMPDIR": str(tool.folder)},

@@ -2,9 +2,9 @@ import duckdb
 import pytest
 from nights import add_day
 
-from analyzer.errors import StoreError
-from analyzer.store import schema
-from analyzer.store.connection import sql_files
+from cachewhy.errors import StoreError
+from cachewhy.store import schema
+from cachewhy.store.connection import sql_files
 
 VERSION = len(sql_files("migrations"))
 

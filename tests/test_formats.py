@@ -7,15 +7,15 @@ import pytest
 from reading import Cases, totals_of
 from running import ROOT, Tool
 
-from analyzer.config import Config
-from analyzer.ingest.formats import FORMATS, PRODUCERS, recognise
-from analyzer.ingest.logs import logs_in
-from analyzer.ingest.rows import Row
-from analyzer.ingest.sources import find_sources
-from sample_logs import story
-from sample_logs.exports import WRITERS, sample_records, write_samples
-from sample_logs.provider import exchanges
-from sample_logs.writing import Writer
+from cachewhy.config import Config
+from cachewhy.ingest.formats import FORMATS, PRODUCERS, recognise
+from cachewhy.ingest.logs import logs_in
+from cachewhy.ingest.rows import Row
+from cachewhy.ingest.sources import find_sources
+from cachewhy_samples import story
+from cachewhy_samples.exports import WRITERS, sample_records, write_samples
+from cachewhy_samples.provider import exchanges
+from cachewhy_samples.writing import Writer
 
 SAMPLES = {path.stem: path for path in (ROOT / "sample_logs" / "formats").iterdir()}
 WITH_BODIES = ("exchange", "litellm", "bedrock", "har", "helicone", "batch", "langfuse", "langsmith", "opentelemetry")

@@ -13,8 +13,8 @@ from test_apis import ANSWERS
 from test_formats_gateways import CASES as GATEWAYS
 from test_formats_traces import CASES as TRACES
 
-from sample_logs.exports import WRITERS, sample_records
-from sample_logs.exports.logged import logged
+from cachewhy_samples.exports import WRITERS, sample_records
+from cachewhy_samples.exports.logged import logged
 
 ODD = [None, True, -1, 0, 0.5, 2**63, 10**14, 1e300, float("inf"), "", " ", "x", "12", "\0", "\ud83d", "{", "[1]"]
 ODD += ["9999-12-31", "0001-01-01T00:00:00+10:00", [], [None], [[]], ["x"], [{}], {}, {"type": []}, {"text": 1}]

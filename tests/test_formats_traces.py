@@ -7,9 +7,9 @@ import pytest
 from reading import AT, Cases, Totals, as_csv, exchange, fresh_id, lines, parquet, times
 from test_apis import BODY
 
-from sample_logs.exports import WRITERS
-from sample_logs.provider import Sent, exchanges
-from sample_logs.writing import START, Writer, cached, claude, said
+from cachewhy_samples.exports import WRITERS
+from cachewhy_samples.provider import Sent, exchanges
+from cachewhy_samples.writing import START, Writer, cached, claude, said
 
 FULL, NO_WRITES = times(1), Totals(1, 1000, 700, None, 10)
 SPLIT = {"input": 100, "input_cache_read": 700, "input_cache_creation": 200, "output": 10, "total": 1010}
@@ -180,8 +180,8 @@ def test_key_order_that_storage_changed_is_never_blamed(tool, name):
 
 
 def test_a_late_span_settles_a_file_that_is_read_in_parts_but_no_other_file(tool, monkeypatch):
-    monkeypatch.setattr("analyzer.ingest.planning.SMALL_FILE_BYTES", 500)
-    monkeypatch.setattr("analyzer.ingest.planning.PART_BYTES", 1000)
+    monkeypatch.setattr("cachewhy.ingest.planning.SMALL_FILE_BYTES", 500)
+    monkeypatch.setattr("cachewhy.ingest.planning.PART_BYTES", 1000)
     files = {
         "late": lines(*(otlp(gen_ai(2000)) for _ in range(20)), otlp(gen_ai(100))),
         "other": lines(otlp(gen_ai(2000))),

@@ -5,8 +5,8 @@ import json
 import pytest
 from reading import AT, Cases, Totals, exchange, lines, times, totals_of
 
-from sample_logs.exports import sample_records, transcripts
-from sample_logs.exports.logged import logged
+from cachewhy_samples.exports import sample_records, transcripts
+from cachewhy_samples.exports.logged import logged
 
 
 def said(session, message=None, **more):

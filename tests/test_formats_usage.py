@@ -6,12 +6,12 @@ import json
 import pytest
 from reading import Cases, Totals, as_csv, lines, totals_of
 
-from analyzer.times import seconds
-from sample_logs import story
-from sample_logs.exports import WRITERS, usage
-from sample_logs.exports.logged import logged
-from sample_logs.provider import exchanges
-from sample_logs.writing import Writer
+from cachewhy.times import seconds
+from cachewhy_samples import story
+from cachewhy_samples.exports import WRITERS, usage
+from cachewhy_samples.exports.logged import logged
+from cachewhy_samples.provider import exchanges
+from cachewhy_samples.writing import Writer
 
 COUNTS = Totals(None, 1000, 700, 200, 10)
 TOKENS = "select sum(prompt_tokens) from usage_buckets"

@@ -4,9 +4,9 @@ import pytest
 from reading import AT, as_csv, exchange, fresh_id
 from running import Tool
 
-from sample_logs import story
-from sample_logs.provider import exchanges
-from sample_logs.writing import START, Writer, write_log
+from cachewhy_samples import story
+from cachewhy_samples.provider import exchanges
+from cachewhy_samples.writing import START, Writer, write_log
 
 TRAFFIC = list(exchanges(story.support_triage(Writer("own"), hours=0.2, broken_from=START)))
 VERDICTS = "select prompt_tokens, cause, path, char_offset from requests left join divergences using (request_id)"

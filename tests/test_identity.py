@@ -5,7 +5,7 @@ import json
 from reading import AT, exchange, lines, totals_of
 from test_apis import BODY
 
-from sample_logs.exports import WRITERS, sample_records
+from cachewhy_samples.exports import WRITERS, sample_records
 
 
 def with_usage(record, **counts):

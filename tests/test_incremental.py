@@ -11,10 +11,10 @@ from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 from running import Tool
 
-from analyzer.ingest import planning
-from sample_logs.provider import exchanges
-from sample_logs.story import APPLICATIONS
-from sample_logs.writing import Writer, json_lines, write_log
+from cachewhy.ingest import planning
+from cachewhy_samples.provider import exchanges
+from cachewhy_samples.story import APPLICATIONS
+from cachewhy_samples.writing import Writer, json_lines, write_log
 
 VERDICTS = """
     select request_id, cause, reference_request_id, prompt_tokens, unread_write_tokens, pending_write_tokens,

@@ -9,16 +9,16 @@ LAYERS = ["prompts", "providers", "tokens", "store", "ingest", "analysis", "jobs
 
 
 def imports():
-    """For each module of `analyzer`, the modules that it imports, also inside functions."""
+    """For each module of `cachewhy`, the modules that it imports, also inside functions."""
     files = {
-        ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__"): path
-        for path in (ROOT / "analyzer").rglob("*.py")
+        ".".join(path.relative_to(ROOT / "analyzer").with_suffix("").parts).removesuffix(".__init__"): path
+        for path in (ROOT / "analyzer" / "cachewhy").rglob("*.py")
     }
     found = {}
     for module, path in files.items():
         statements = [node for node in ast.walk(ast.parse(path.read_text("utf-8"))) if isinstance(node, ast.ImportFrom)]
         named = {(node.module, f"{node.module}.{alias.name}") for node in statements for alias in node.names}
-        found[module] = {inner if inner in files else outer for outer, inner in named} & files.keys() - {"analyzer"}
+        found[module] = {inner if inner in files else outer for outer, inner in named} & files.keys() - {"cachewhy"}
     return found
 
 
@@ -31,7 +31,7 @@ def test_a_package_imports_only_earlier_ones():
     graph = imports()
     backwards = [
         (module, used)
-        for module in graph.keys() - {"analyzer", "analyzer.__main__"}
+        for module in graph.keys() - {"cachewhy", "cachewhy.__main__"}
         for used in graph[module]
         if layer(used) > layer(module)
     ]

@@ -6,8 +6,8 @@ import genai_prices
 import pytest
 from running import Tool
 
-from analyzer.config import UserPrice, load_config
-from analyzer.errors import ConfigError
+from cachewhy.config import UserPrice, load_config
+from cachewhy.errors import ConfigError
 
 WHEN = "2026-12-01T12:00:00Z"
 

@@ -7,11 +7,11 @@ from nights import DAY, OPENING, add_day, day, held, results
 from reading import exchange
 from running import Tool
 
-import analyzer
-from analyzer import zstd
-from analyzer.errors import ConfigError
-from analyzer.store.database import reading
-from sample_logs.writing import START, clock, write_log
+import cachewhy
+from cachewhy import zstd
+from cachewhy.errors import ConfigError
+from cachewhy.store.database import reading
+from cachewhy_samples.writing import START, clock, write_log
 
 ZstdDecompressor = import_module(zstd.ZstdFile.__module__.partition("._")[0]).ZstdDecompressor
 DAY_2 = clock(START + DAY - 60)
@@ -48,7 +48,7 @@ def logs(tool):
 
 
 def prune(tool, **what):
-    return analyzer.prune(db=tool.db, **what).row(0, named=True)
+    return cachewhy.prune(db=tool.db, **what).row(0, named=True)
 
 
 def test_old_requests_go_with_their_text_and_do_not_come_back(tool, logs):
@@ -70,7 +70,7 @@ def test_old_text_goes_and_every_figure_stays(tool, logs):
     (logs / "day1.jsonl").rename(logs / "again.jsonl")
     tool.analyze(logs)
     assert not found(tool, *OLD_TEXT)
-    assert analyzer.explain(day(1, True)[5]["response"]["id"], db=tool.db)["cause"].item() == "prefix_changed"
+    assert cachewhy.explain(day(1, True)[5]["response"]["id"], db=tool.db)["cause"].item() == "prefix_changed"
 
 
 def test_excerpts_versions_findings_and_names_go_with_the_text(tool, logs):

@@ -15,8 +15,8 @@ import pytest
 from loopback import serving
 from running import ROOT
 
-from analyzer.recording import async_recording_client, labelled, record, recording_client
-from sample_logs.writing import CLAUDE, Writer, cached
+from cachewhy.recording import async_recording_client, labelled, record, recording_client
+from cachewhy_samples.writing import CLAUDE, Writer, cached
 
 KEY, ANSWER = "test-key-0123456789abcdef", "The parcel left on Tuesday."
 QUESTION = [{"role": "user", "content": "Where is my parcel? 📦\nOrder 7."}]
@@ -224,6 +224,6 @@ def test_the_sdk_keeps_its_own_timeout():
 
 
 def test_importing_it_loads_nothing_heavy():
-    script = "import sys, analyzer.recording; print(*sys.modules)"
+    script = "import sys, cachewhy.recording; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True, cwd=ROOT).split()
     assert not {"duckdb", "polars", "pyarrow", "streamlit", "tiktoken", "genai_prices", "typer"} & set(loaded)

@@ -19,13 +19,13 @@ from moto.server import ThreadedMotoServer
 from nights import add_day, day, results
 from running import Tool
 
-import analyzer
-from analyzer.config import Config
-from analyzer.errors import CachewhyError
-from analyzer.ingest import planning
-from analyzer.ingest.sources import without_login
-from analyzer.jobs.analyzing import run
-from sample_logs.writing import json_lines
+import cachewhy
+from cachewhy.config import Config
+from cachewhy.errors import CachewhyError
+from cachewhy.ingest import planning
+from cachewhy.ingest.sources import without_login
+from cachewhy.jobs.analyzing import run
+from cachewhy_samples.writing import json_lines
 
 SECRET = "test/secret+key"
 
@@ -91,7 +91,7 @@ def test_a_prefix_is_read_like_a_folder_and_only_once(tool, bucket, local):
     outcome = tool.analyze(bucket.url("app"))
     assert (outcome.files_read, outcome.files_skipped) == (1, 2)
     assert results(tool) == results(local)
-    assert analyzer.prune(source=bucket.url("app/day3.zip"), db=tool.db)["requests"].item() == 40
+    assert cachewhy.prune(source=bucket.url("app/day3.zip"), db=tool.db)["requests"].item() == 40
 
 
 def test_a_large_object_is_read_in_ranges_and_resumed(tool, bucket, local, monkeypatch):

@@ -3,10 +3,10 @@
 import pytest
 from running import Tool
 
-import analyzer
-from sample_logs import story
-from sample_logs.provider import Sent, exchanges
-from sample_logs.writing import START, Writer, cached, chat, claude, said, text
+import cachewhy
+from cachewhy_samples import story
+from cachewhy_samples.provider import Sent, exchanges
+from cachewhy_samples.writing import START, Writer, cached, chat, claude, said, text
 
 W = Writer("replay")
 RULES, OTHER_RULES, TOOLS = W.prose(1600), W.prose(1600), W.tools(10)
@@ -142,8 +142,8 @@ def test_the_demo_tells_its_story(demo):
 
 
 def test_the_bundled_demo_is_what_its_script_writes():
-    from analyzer import zstd
-    from analyzer.jobs.demo import SAMPLES
+    from cachewhy import zstd
+    from cachewhy.jobs.demo import SAMPLES
 
     assert {file.name: zstd.decompress(file.read_bytes()) for file in SAMPLES.iterdir()} == story.demo_logs()
 
@@ -162,15 +162,15 @@ def test_the_bundled_demo_is_what_its_script_writes():
     ],
 )
 def test_a_what_if_says_whether_a_change_gains_or_loses(demo, template, change, sign):
-    (row,) = analyzer.whatif(change, template=template, db=demo.db).to_dicts()
+    (row,) = cachewhy.whatif(change, template=template, db=demo.db).to_dicts()
     assert (row["saving_usd"] > 1e-6) - (row["saving_usd"] < -1e-6) == sign
     assert row["cost_after_usd"] == pytest.approx(row["cost_usd"] - row["saving_usd"])
     assert row["reproduced_reads"] == row["logged_reads"]
 
 
 def test_a_findings_saving_is_its_what_if(demo):
-    for finding in analyzer.report(db=demo.db).to_dicts():
-        predicted = analyzer.whatif(finding["fix_name"], template=finding["template_id"], db=demo.db)
+    for finding in cachewhy.report(db=demo.db).to_dicts():
+        predicted = cachewhy.whatif(finding["fix_name"], template=finding["template_id"], db=demo.db)
         assert predicted["saving_usd"].item() == pytest.approx(finding["saving_usd"])
 
 
@@ -187,7 +187,7 @@ def test_a_longer_lifetime_is_priced_alike_without_bodies_and_not_at_all_without
     for lacking in ("nothing", "request", "timestamp"):
         tool = Tool(tmp_path / lacking)
         tool.feed(record | {lacking: None} for record in records)
-        savings[lacking] = analyzer.whatif("long-ttl", "long-ttl", "stable-prefix-long-ttl", db=tool.db)[
+        savings[lacking] = cachewhy.whatif("long-ttl", "long-ttl", "stable-prefix-long-ttl", db=tool.db)[
             "saving_usd"
         ].to_list()
     assert savings["nothing"][0] > 0

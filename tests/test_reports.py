@@ -10,12 +10,12 @@ from markdown_it import MarkdownIt
 from nights import DAY, day
 from running import ROOT, Tool
 
-from analyzer.cli.options import Output
-from analyzer.cli.reporting import SqlOutput, report, sql
-from analyzer.reports.document import Paragraph
-from analyzer.reports.markdown import as_markdown
-from analyzer.store.schema import views
-from sample_logs.writing import START, clock
+from cachewhy.cli.options import Output
+from cachewhy.cli.reporting import SqlOutput, report, sql
+from cachewhy.reports.document import Paragraph
+from cachewhy.reports.markdown import as_markdown
+from cachewhy.store.schema import views
+from cachewhy_samples.writing import START, clock
 
 LABEL = "=1+1 <script>x</script> ![a](http://a.example) [bold]b[/] | `c` *d* _e_ $f$ \x1b[2J\x9b\u202e\n# g"
 SHOWN = "=1+1 <script>x</script> ![a](http://a.example) [bold]b[/] | `c` *d* _e_ $f$ \\x1b[2J\\x9b\\u202e⏎# g"

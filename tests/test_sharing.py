@@ -7,8 +7,8 @@ import duckdb
 import pytest
 from nights import add_day, held
 
-from analyzer.errors import StoreError
-from analyzer.store import database
+from cachewhy.errors import StoreError
+from cachewhy.store import database
 
 COUNT = "select count(*) from requests"
 
@@ -81,7 +81,7 @@ def test_what_a_crashed_client_committed_survives_a_swap(tool, logs):
 def test_a_reader_that_polls_like_the_dashboard_sees_only_whole_runs(tool, logs):
     script = f"""
 import sys
-from analyzer.store.database import reading
+from cachewhy.store.database import reading
 seen = 0
 while seen < 160:
     with reading(sys.argv[1]) as stored:

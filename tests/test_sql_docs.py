@@ -6,7 +6,7 @@ from pathlib import Path
 import duckdb
 import pytest
 
-from analyzer.store.schema import views
+from cachewhy.store.schema import views
 
 PAGE = Path(__file__).resolve().parents[1] / "docs" / "sql.md"
 WRITTEN, MARK, GENERATED = PAGE.read_text("utf-8").partition("python tests/test_sql_docs.py -->\n")

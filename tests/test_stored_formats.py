@@ -7,12 +7,12 @@ write one again.
 import pytest
 from running import ROOT, Tool
 
-import analyzer
-from analyzer import zstd
-from analyzer.store.connection import sql_files
-from sample_logs import story
-from sample_logs.provider import exchanges
-from sample_logs.writing import START, Writer
+import cachewhy
+from cachewhy import zstd
+from cachewhy.store.connection import sql_files
+from cachewhy_samples import story
+from cachewhy_samples.provider import exchanges
+from cachewhy_samples.writing import START, Writer
 
 STORED = sorted((ROOT / "tests" / "stored").glob("format-*.duckdb.zst"))
 TRAFFIC = list(exchanges(story.support_triage(Writer("stored"), hours=1, broken_from=START + 600)))
@@ -30,9 +30,9 @@ def test_every_format_has_a_stored_database():
 
 
 def test_it_is_read_as_it_is(old):
-    (finding,) = analyzer.report(db=old.db).to_dicts()
+    (finding,) = cachewhy.report(db=old.db).to_dicts()
     assert old.value("select count(*) from requests") == len(TRAFFIC) // 2
-    assert "Current time" in analyzer.explain(finding["example_request_id"], db=old.db)["now"].item()
+    assert "Current time" in cachewhy.explain(finding["example_request_id"], db=old.db)["now"].item()
 
 
 def test_it_takes_new_calls_and_keeps_its_ids_and_text(old, tmp_path):
@@ -43,10 +43,10 @@ def test_it_takes_new_calls_and_keeps_its_ids_and_text(old, tmp_path):
     assert old.rows(FIGURES) == fresh.rows(FIGURES)
     assert old.rows("select finding_id, template_id from findings") == ids
     first, last = (record["response"]["id"] for record in (TRAFFIC[0], TRAFFIC[-1]))
-    assert "Current time" in analyzer.explain(first, last, db=old.db)["now"][0]
+    assert "Current time" in cachewhy.explain(first, last, db=old.db)["now"][0]
 
 
 def test_it_can_be_pruned(old):
-    pruned = analyzer.prune(older_than=TRAFFIC[10]["timestamp"], db=old.db)
+    pruned = cachewhy.prune(older_than=TRAFFIC[10]["timestamp"], db=old.db)
     assert (pruned["requests"].item(), old.value("select count(*) from requests")) == (10, len(TRAFFIC) // 2 - 10)
     assert old.value("select format_version from internal.state") == len(STORED)

@@ -1,0 +1,3 @@
+from cachewhy.cli import main
+
+main()

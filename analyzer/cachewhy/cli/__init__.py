@@ -1,0 +1,59 @@
+"""The `cachewhy` command. Each subcommand imports what it needs when it runs, so that --help stays quick."""
+
+import gc
+import sys
+from typing import Annotated
+
+import typer
+
+from cachewhy import __version__
+from cachewhy.cli import ingesting, reporting, serving
+from cachewhy.cli.options import ExitStatus, warn
+from cachewhy.errors import CachewhyError
+
+app = typer.Typer(
+    help="Find out why your LLM prompt cache misses, and what that costs.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+)
+for command in (
+    serving.demo,
+    ingesting.analyze,
+    reporting.report,
+    reporting.explain,
+    reporting.whatif,
+    reporting.sql,
+    serving.dashboard,
+    ingesting.prune,
+):
+    app.command()(command)
+
+
+def _print_version(is_asked: bool) -> None:
+    if is_asked:
+        print(f"cachewhy {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[bool, typer.Option("--version", help="Print the version.", callback=_print_version)] = False,
+) -> None:
+    pass
+
+
+def main() -> None:
+    gc.disable()  # a command is brief and makes few cycles, and collecting would cost a tenth of its time
+    sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]
+    try:
+        app(prog_name="cachewhy")
+    except CachewhyError as error:
+        warn(str(error), "Error")
+        sys.exit(ExitStatus.ERROR)
+    except OSError as error:
+        warn(f"{error.filename or 'A file'} cannot be used: {error.strerror or error}.", "Error")
+        sys.exit(ExitStatus.ERROR)
+    finally:
+        gc.freeze()  # or Python would still collect on its way out

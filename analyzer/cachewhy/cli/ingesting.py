@@ -1,0 +1,131 @@
+"""The commands that write the database."""
+
+import sys
+from datetime import UTC, datetime
+from typing import Annotated, Any, Literal
+
+import typer
+
+from cachewhy.cli import options as opt
+from cachewhy.cli.printing import progress
+from cachewhy.cli.reporting import report
+from cachewhy.errors import ConfigError
+from cachewhy.words import counted, moment
+
+
+def _checked_duration(value: str | None) -> str | None:
+    from cachewhy.times import duration
+
+    try:
+        duration(value or "1d")
+    except ConfigError as error:
+        raise typer.BadParameter(str(error)) from None
+    return value
+
+
+def _length(text: str) -> Any:
+    return typer.Option(callback=_checked_duration, metavar="LENGTH", help=text)
+
+
+def analyze(
+    paths: Annotated[list[str], typer.Argument(help="Files, folders, globs, archives, s3:// or gs:// paths, or -.")],
+    db: opt.Db = opt.DEFAULT_DB,
+    config: opt.ConfigFile = None,
+    since: opt.Since = None,
+    until: opt.Until = None,
+    form: opt.ReportFormat = None,
+    output: opt.OutputFile = None,
+    limit: opt.Limit = 10,
+    field: Annotated[
+        list[str] | None, typer.Option(metavar="FIELD=COLUMN", help="Where a field is in your log.")
+    ] = None,
+    input_includes_cache: Annotated[
+        bool | None,
+        typer.Option("--input-includes-cache/--input-excludes-cache", help="What a table's input count means."),
+    ] = None,
+    store_text: Annotated[bool | None, typer.Option("--text/--no-text", help="Whether to store prompt text.")] = None,
+    min_hit_ratio: Annotated[float | None, typer.Option(min=0, max=1, help="Budget: exit 3 below this ratio.")] = None,
+    max_waste_usd: Annotated[float | None, typer.Option(min=0, help="Budget: the most for wasted writes.")] = None,
+    max_new_finding_usd: Annotated[
+        float | None, typer.Option(min=0, help="Budget: a new finding's most a day.")
+    ] = None,
+    budget_period: Annotated[str | None, _length("What budgets cover, up to the newest call. Default: 1d.")] = None,
+    max_silence: Annotated[str | None, _length("Budget: the longest time without new logs.")] = None,
+    webhook: Annotated[
+        str | None, typer.Option(envvar="CACHEWHY_WEBHOOK", metavar="URL", help="Where to send alerts.")
+    ] = None,
+    webhook_format: Annotated[Literal["slack", "json"] | None, typer.Option(help="Default: slack.")] = None,
+    webhook_text: Annotated[
+        bool | None, typer.Option("--webhook-text/--no-webhook-text", help="Whether alerts may hold prompt text.")
+    ] = None,
+    cluster: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Read and parse on this Dask cluster.")] = None,
+) -> None:
+    """Read logs, analyse them and print the report. Safe to repeat.
+
+    Example: cachewhy analyze logs/ --min-hit-ratio 0.8
+    """
+    from cachewhy.config import load_config, overridden
+    from cachewhy.jobs.analyzing import run
+
+    if any("=" not in pair for pair in field or ()):
+        raise typer.BadParameter("Write FIELD=COLUMN, such as read_tokens=stats.cached.", param_hint="--field")
+    loaded = load_config(config)
+    budget = overridden(
+        loaded.budget,
+        period=budget_period,
+        min_hit_ratio=min_hit_ratio,
+        max_waste_usd=max_waste_usd,
+        max_new_finding_usd=max_new_finding_usd,
+        max_silence=max_silence,
+    )
+    settings = overridden(
+        loaded,
+        fields=loaded.fields | dict(pair.split("=", 1) for pair in field or ()),
+        input_includes_cache=input_includes_cache,
+        store_text=store_text,
+        budget=budget,
+        alerts=overridden(loaded.alerts, webhook=webhook, format=webhook_format, include_text=webhook_text),
+    )
+    with progress() as show_progress:
+        outcome = run(paths, db, settings, cluster, show_progress)
+    skipped = f", {outcome.files_skipped:,} unchanged" if outcome.files_skipped else ""
+    usage_rows = f", {counted(outcome.usage_rows, 'usage row')}" if outcome.usage_rows else ""
+    files, calls = counted(outcome.files_read, "file"), counted(outcome.new_requests, "new call")
+    print(f"Read {files}{skipped}: {calls}{usage_rows}.", file=sys.stderr)
+    for warning in outcome.warnings[:limit]:
+        opt.warn(warning)
+    if len(outcome.warnings) > limit:
+        opt.warn(f"{len(outcome.warnings) - limit:,} more files have problems. See the `rejects` view.")
+    report(db, since, until, form, output, limit)
+    for check in outcome.broken_budgets:
+        opt.warn(check.message, "Budget broken")
+    for error in outcome.errors:
+        opt.warn(error, "Error")
+    if outcome.errors or outcome.broken_budgets:
+        raise typer.Exit(opt.ExitStatus.ERROR if outcome.errors else opt.ExitStatus.BUDGET_BROKEN)
+
+
+def prune(
+    db: opt.Db = opt.DEFAULT_DB,
+    config: opt.ConfigFile = None,
+    older_than: Annotated[
+        str | None, typer.Option(callback=opt.checked_time, metavar="TIME", help="An age such as 30d, or a UTC date.")
+    ] = None,
+    source: Annotated[str | None, typer.Option(metavar="PATH", help="A log, archive or folder that was read.")] = None,
+    text_only: Annotated[bool, typer.Option("--text-only", help="Drop prompt text, and keep the figures.")] = False,
+) -> None:
+    """Drop old data, or all that came from one source.
+
+    Example: cachewhy prune --older-than 30d --text-only
+    """
+    from cachewhy.config import load_config
+    from cachewhy.jobs import pruning
+
+    if not (older_than or source):
+        raise typer.BadParameter("Say what to drop: --older-than, --source, or both.")
+    before = pruning.cutoff(older_than)
+    pruned = pruning.prune(db, before, source, text_only, load_config(config))
+    rows = "" if text_only else f", {counted(pruned.usage_buckets, 'usage row')}"
+    requests = "the text of " * text_only + counted(pruned.requests, "request")
+    period = f" from before {moment(datetime.fromtimestamp(before, UTC))}" if before else ""
+    print(f"Dropped {requests}{rows} and {counted(pruned.text_blocks, 'text block')}{period}.")

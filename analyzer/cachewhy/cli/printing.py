@@ -1,0 +1,81 @@
+"""Prints a command's result in the format asked for, and its progress."""
+
+import shutil
+import sys
+import tempfile
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, TYPE_CHECKING
+
+from cachewhy.cli.options import Output
+from cachewhy.errors import ConfigError
+from cachewhy.reports.document import Part
+
+if TYPE_CHECKING:
+    from cachewhy.store.connection import Connection
+
+_QUIET_BELOW_BYTES = 50 << 20
+
+
+def check_output(stored: "Connection", output: Path | None) -> None:
+    if not output or not output.exists():
+        return
+    read = "select count(*) from internal.logs where stored_in = $path and records > 0"
+    if output.samefile(stored.path) or stored.value(read, path=str(output.resolve())):
+        raise ConfigError(f"{output} is the database or one of its logs. Choose another name for --output.")
+
+
+@contextmanager
+def opened(output: Path | None) -> Iterator[IO[str]]:
+    """A file keeps its content until the new one is complete."""
+    if not output:
+        yield sys.stdout
+        return
+    with tempfile.TemporaryFile("w+", encoding="utf-8", newline="") as draft:
+        yield draft
+        draft.seek(0)
+        with output.open("w", encoding="utf-8", newline="") as file:
+            shutil.copyfileobj(draft, file)
+
+
+def emit(data: object, document: Iterable[Part], form: Output, output: Path | None = None) -> None:
+    with opened(output) as file:
+        if form == Output.json:
+            from cachewhy.reports.data import as_json
+
+            print(as_json(data), file=file)
+        elif form == Output.markdown:
+            from cachewhy.reports.markdown import as_markdown
+
+            file.write(as_markdown(document))
+        elif form == Output.html:
+            from cachewhy.reports.html import as_html
+
+            file.write(as_html(document))
+        else:
+            from cachewhy.reports.terminal import show
+
+            show(document, file)
+
+
+@contextmanager
+def progress() -> Iterator[Callable[[str, int, int], None]]:
+    """A bar on a terminal. Elsewhere, a line for each quarter of a large job."""
+    if sys.stderr.isatty():
+        from rich.console import Console
+        from rich.progress import Progress
+
+        with Progress(console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
+            task = bar.add_task("Reading", total=None)
+            yield lambda stage, done, total: bar.update(task, description=stage, completed=done, total=total * 1.5 or 1)
+        return
+    said = set()
+
+    def say(stage: str, done: int, total: int) -> None:
+        line = f"{stage}: {4 * done // max(1, total) * 25}%" if stage == "Reading" else stage
+        if total >= _QUIET_BELOW_BYTES and line not in said:
+            said.add(line)
+            print(line, file=sys.stderr, flush=True)
+
+    yield say

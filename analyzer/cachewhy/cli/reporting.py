@@ -1,0 +1,145 @@
+"""The commands that only read the database."""
+
+import sys
+from enum import StrEnum
+from itertools import islice
+from typing import Annotated
+
+import typer
+
+from cachewhy.analysis.changes import CHANGES
+from cachewhy.cli import options as opt
+from cachewhy.cli.printing import check_output, emit, opened
+
+
+class SqlOutput(StrEnum):
+    table = "table"
+    json = "json"
+    csv = "csv"
+    parquet = "parquet"
+
+
+def report(
+    db: opt.Db = opt.DEFAULT_DB,
+    since: opt.Since = None,
+    until: opt.Until = None,
+    form: opt.ReportFormat = None,
+    output: opt.OutputFile = None,
+    limit: opt.Limit = 10,
+) -> None:
+    """Print the report from what is stored.
+
+    Example: cachewhy report --since 7d -o report.html
+    """
+    from cachewhy.jobs.summarising import stored_report, timeline
+    from cachewhy.reports.document import Chart
+    from cachewhy.reports.summary import summary
+    from cachewhy.store.database import reading
+
+    form = form or opt.format_for(output, opt.Output.terminal)
+    selection, chart = opt.selected(since, until), None
+    with reading(db, selection) as stored:
+        check_output(stored, output)
+        found = stored_report(stored, selection)
+        if form == opt.Output.html and found.period["first_at"]:
+            chart = Chart(*timeline(stored, found.period["first_at"], found.period["last_at"]))
+    emit(found, summary(found, limit, chart), form, output)
+
+
+def explain(
+    identifier: Annotated[str, typer.Argument(metavar="ID", help="A request, template or finding, or a JSON file.")],
+    other: Annotated[
+        str | None, typer.Argument(metavar="[OTHER]", help="A later request or file to compare it with.")
+    ] = None,
+    db: opt.Db = opt.DEFAULT_DB,
+    since: opt.Since = None,
+    until: opt.Until = None,
+    form: opt.Format = opt.Output.terminal,
+) -> None:
+    """Explain one request or template, or compare two requests.
+
+    Example: cachewhy explain before.json after.json
+    """
+    from cachewhy.jobs import explaining
+    from cachewhy.reports import explanations
+    from cachewhy.store.database import reading
+
+    if other:
+        changes = explaining.compare(identifier, other, db)
+        emit([change.described() for change in changes], explanations.comparison_document(changes), form)
+        return
+    with reading(db) as stored:
+        found = explaining.explain(stored, identifier, opt.selected(since, until))
+    if isinstance(found, explaining.TemplateExplanation):
+        emit(found, explanations.template_document(found), form)
+    else:
+        later = [change.described() for change in found.later_changes]
+        emit(found.request | {"later_changes": later}, explanations.request_document(found), form)
+
+
+def whatif(
+    changes: Annotated[list[str] | None, typer.Argument(help=f"Default: each of {', '.join(CHANGES)}.")] = None,
+    template: Annotated[str | None, typer.Option(metavar="ID", help="One template, by id or name.")] = None,
+    db: opt.Db = opt.DEFAULT_DB,
+    config: opt.ConfigFile = None,
+    since: opt.Since = None,
+    until: opt.Until = None,
+    form: opt.Format = opt.Output.terminal,
+    limit: opt.Limit = 20,
+) -> None:
+    """Replay the traffic under a change, and price it.
+
+    Example: cachewhy whatif long-ttl no-caching
+    """
+    from cachewhy.config import load_config
+    from cachewhy.jobs.predicting import what_if
+    from cachewhy.reports.explanations import whatif_document
+
+    if unknown := set(changes or ()) - CHANGES.keys():
+        raise typer.BadParameter(f"There is no change called {min(unknown)!r}. Choose from: {', '.join(CHANGES)}.")
+    chosen = [CHANGES[name] for name in changes or CHANGES]
+    rows = what_if(db, chosen, template, opt.selected(since, until), load_config(config)).to_dicts()
+    emit(rows, whatif_document(rows, limit), form)
+
+
+def sql(
+    query: Annotated[str, typer.Argument(help="DuckDB SQL over the views, or - to read it from standard input.")],
+    db: opt.Db = opt.DEFAULT_DB,
+    since: opt.Since = None,
+    until: opt.Until = None,
+    form: Annotated[
+        SqlOutput | None, typer.Option("--format", help="Default: by the ending of --output, else table.")
+    ] = None,
+    output: opt.OutputFile = None,
+    limit: Annotated[int, typer.Option(min=1, help="The most rows of a table. Other formats have them all.")] = 200,
+) -> None:
+    """Run a read-only query.
+
+    Example: cachewhy sql "select name, hit_ratio from templates"
+    """
+    from cachewhy.reports.data import write_csv, write_json
+    from cachewhy.reports.document import Table
+    from cachewhy.store.database import reading
+
+    form = form or opt.format_for(output, SqlOutput.table)
+    if form == SqlOutput.parquet and not output and sys.stdout.isatty():
+        raise typer.BadParameter("Parquet is binary. Name a file with --output.")
+    query = sys.stdin.read() if query == "-" else query
+    with reading(db, opt.selected(since, until)) as stored:
+        check_output(stored, output)
+        if form == SqlOutput.parquet:
+            stored.frame(query).write_parquet(output or sys.stdout.buffer)
+            return
+        with stored.streaming(query) as (names, rows):
+            if form != SqlOutput.table:
+                with opened(output) as file:
+                    (write_csv if form == SqlOutput.csv else write_json)(file, names, rows)
+                return
+            cells = [[_cell(value) for value in row] for row in islice(rows, limit + 1)]
+    emit(None, [Table(names, cells[:limit], len(names))], opt.Output.terminal, output)
+    if len(cells) > limit:
+        opt.warn(f"Only the first {limit:,} rows are shown. Raise --limit, or use --format csv.")
+
+
+def _cell(value: object) -> str:
+    return "NULL" if value is None else f"{round(value, 6):.12g}" if isinstance(value, float) else str(value)

@@ -1,0 +1,120 @@
+"""A provider's response, whole or streamed, reduced to the fields that matter here."""
+
+import base64
+import re
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import msgspec
+
+from cachewhy.calls import Call
+from cachewhy.ingest.apis.usage import Usage, call_from, tier_named
+from cachewhy.times import seconds
+
+_EVENT_DATA = re.compile(r"^data: ?(.*)", re.MULTILINE)
+_USAGE_KEYS = ("usage", "usageMetadata", "usage_metadata", "amazon-bedrock-invocationMetrics")
+_WRAPPERS = ("message", "response", "x_groq", "data", "interaction", "chunk")
+
+
+class Response(msgspec.Struct, gc=False):
+    id: str | int | None = None
+    model: str | None = None
+    usage: Usage | None = None
+    usageMetadata: Usage | None = None
+    usage_metadata: Usage | None = None
+    responseId: str | None = None
+    response_id: str | None = None
+    modelVersion: str | None = None
+    model_version: str | None = None
+    created: Any = None
+    created_at: Any = None
+    createTime: Any = None
+    service_tier: str | None = None
+    provider: str | None = None  # the upstream that OpenRouter chose
+    diagnostics: dict[str, Any] | None = None
+    prompt_cache_diagnostics: dict[str, Any] | None = None
+    metrics: dict[str, Any] | None = None
+    error: Any = None
+    body: Any = None  # where a logger kept the body beside the status and headers
+
+
+_decode = msgspec.json.Decoder(Response | list[Any], strict=False).decode
+# Some APIs send 0 until the last event and some repeat 0 after a real count, so only a count replaces a count.
+_SAID_NOTHING = (None, "", 0)
+
+
+def as_response(logged: object) -> Response:
+    """From an object, a list of stream events, or either of those as JSON or server-sent-event text."""
+    if isinstance(logged, str | bytes):
+        text = logged if isinstance(logged, str) else logged.decode(errors="replace")
+        logged = _decode(text) if text.lstrip().startswith(("{", "[")) else list(_events(text))
+    if isinstance(logged, list):
+        logged = _merged(logged)
+    response = logged if isinstance(logged, Response) else msgspec.convert(logged or {}, Response, strict=False)
+    return as_response(response.body) if response.body and not response.usage else response
+
+
+def call_of(response: Response) -> Call | None:
+    """None when the response reports no usage."""
+    usage = response.usage or response.usageMetadata or response.usage_metadata
+    if not usage or not (call := call_from(usage)):
+        return None
+    call.request_id = str(response.id) if response.id else response.responseId or response.response_id
+    call.model = response.model or response.modelVersion or response.model_version
+    if created := response.created or response.created_at or response.createTime:
+        call.started_at = seconds(created)
+    if response.service_tier:
+        call.tier = call.tier or tier_named(response.service_tier)
+    if response.diagnostics:
+        call.diagnostic = _text((response.diagnostics.get("cache_miss_reason") or {}).get("type"))
+    elif response.prompt_cache_diagnostics:
+        call.diagnostic = _text(response.prompt_cache_diagnostics.get("reason"))
+    if response.metrics and (latency := response.metrics.get("latencyMs")):
+        call.duration_ms = float(latency)
+        call.first_token_ms = float(response.metrics.get("firstByteLatency") or 0) or None
+    call.scope = response.provider
+    return call
+
+
+def _events(text: str) -> Iterator[Any]:
+    """The events that can hold an id or usage. A torn last event is what a cut stream looks like."""
+    for number, data in enumerate(_EVENT_DATA.findall(text)):
+        if number == 0 or "sage" in data or "Metrics" in data:
+            try:
+                yield msgspec.json.decode(data)
+            except msgspec.DecodeError:
+                continue
+
+
+def _merged(events: Iterable[Any]) -> dict[str, Any]:
+    """Counts in a stream are running totals: later ones replace earlier ones, and are never added."""
+    merged: dict[str, Any] = {}
+    usage: dict[str, Any] = {}
+    for event in events:
+        for part in _parts(event):
+            for key in _USAGE_KEYS:
+                if isinstance(counts := part.get(key), dict):
+                    usage |= {k: v for k, v in counts.items() if v not in _SAID_NOTHING or usage.get(k) is None}
+                    if latency := counts.get("invocationLatency"):
+                        merged["metrics"] = {"latencyMs": latency, "firstByteLatency": counts.get("firstByteLatency")}
+            merged |= {key: part[key] for key in Response.__struct_fields__ if part.get(key)}
+    return {key: value for key, value in merged.items() if key not in _USAGE_KEYS} | {"usage": usage or None}
+
+
+def _parts(event: Any) -> Iterator[dict[str, Any]]:
+    if isinstance(event, str):
+        for inner in _events(event if event.startswith(("data:", "event:")) else f"data: {event}"):
+            yield from _parts(inner if isinstance(inner, dict) else None)
+    elif isinstance(event, dict):
+        yield event
+        for key in _WRAPPERS:
+            if key in event:
+                yield from _parts(event[key])
+        if isinstance(metadata := event.get("metadata"), dict) and "usage" in metadata:  # not a caller's own labels
+            yield metadata
+        if isinstance(encoded := event.get("bytes"), str):  # a chunk of a Bedrock stream
+            yield from _parts(msgspec.json.decode(base64.b64decode(encoded)))
+
+
+def _text(value: object) -> str | None:
+    return value if isinstance(value, str) else None

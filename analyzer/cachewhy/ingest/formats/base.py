@@ -1,0 +1,73 @@
+"""What a log format must provide."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import ClassVar
+
+import polars as pl
+
+from cachewhy.calls import TRUNCATED, Call
+from cachewhy.config import Config
+from cachewhy.ingest.apis.requests import as_request
+from cachewhy.ingest.apis.responses import as_response, call_of
+from cachewhy.ingest.batch import Batch, Tally
+from cachewhy.ingest.rows import Row
+from cachewhy.ingest.sources import Source
+
+# What a record of the wrong shape raises on its way through a format.
+UNUSABLE = (ValueError, TypeError, LookupError, AttributeError, ArithmeticError, RecursionError)
+
+
+def call_in(response: object) -> Call | None:
+    """The provider's own usage, from a response that the logger may have cut. Its columns then stand in."""
+    try:
+        return call_of(as_response(response)) if response else None
+    except UNUSABLE:
+        return None
+
+
+class Format(ABC):
+    """Reads the records of one log into a batch. A record that cannot be used raises ValueError."""
+
+    name: ClassVar[str]
+    reads_in_parts: ClassVar[bool] = True  # False where a record's meaning depends on others in its file
+    resumes: ClassVar[bool] = True  # False where `combine` needs all of a file, so one that grew is read again
+
+    def __init__(self, batch: Batch, source: Source) -> None:
+        self.batch, self.source = batch, source
+
+    @staticmethod
+    @abstractmethod
+    def claims(row: Row, config: Config) -> bool: ...
+
+    @abstractmethod
+    def read(self, record: bytes) -> None: ...
+
+    def add(self, call: Call, body: object = None, url: str | None = None) -> None:
+        """Keep a call, also when its request body cannot be read."""
+        try:
+            self.batch.add(call, as_request(body) if body else None, url)
+        except UNUSABLE:
+            if not body:
+                raise
+            call.prompt = None
+            call.flags |= TRUNCATED
+            self.batch.add(call, None, url)
+
+    @contextmanager
+    def part(self, name: str) -> Iterator[None]:
+        """Where one record holds many calls, a bad one is rejected alone."""
+        try:
+            yield
+        except UNUSABLE as error:
+            reason = error if isinstance(error, ValueError) else "a field has an unexpected shape"
+            self.batch.tally.rejects.append((self.batch.line, f"{name}: {reason}"[:200]))
+
+    def finish(self) -> None:  # noqa: B027
+        """Called after the log's last record."""
+
+    @staticmethod
+    def combine(calls: pl.DataFrame, links: dict[str, str], tallies: list[Tally]) -> pl.DataFrame:
+        """Settle what depends on other records or files, given all the calls of a run and this format's tallies."""
+        return calls

@@ -1,0 +1,107 @@
+"""The names that home-made logs give their fields, and the user's own mapping."""
+
+import re
+from itertools import islice
+from typing import Any
+
+from cachewhy.config import Config
+from cachewhy.ingest.rows import Row, as_dict, folded
+
+_SPELLINGS = {
+    "timestamp": "start_time started_at request_time ts time created_at created datetime date logging_time "
+    "logged_at called_at sent_at requested_at when day",
+    "ended_at": "end_time finished_at",
+    "url": "endpoint request_url uri api_base base_url",
+    "status": "status_code http_status response_status response_status_code",
+    "request": "request_body req request_json full_request request_payload params kwargs payload input prompt",
+    "response": "response_body resp res response_json full_response response_payload output result completion "
+    "events chunks",
+    "duration_ms": "latency_ms elapsed_ms response_time_ms",
+    "first_token_ms": "ttft_ms time_to_first_token_ms",
+    "template": "template_id template_name prompt_name prompt_id prompt_slug",
+    "conversation": "conversation_id session_id session thread_id",
+    "scope": "workspace workspace_id",
+    "service": "service_name app application app_name",
+    "api_key": "api_key_name api_key_id key_name",
+    "tags": "labels",
+    "provider": "vendor",
+    "model": "model_name model_id",
+    "id": "request_id",
+    "error": "",
+}
+_COUNT_SPELLINGS = {
+    "uncached_tokens": "uncached_input_tokens input_uncached_tokens input_tokens_no_cache",
+    "prompt_tokens": "total_input_tokens prompt_token_count tokens_prompt",
+    "input_tokens": "tokens_in in_tokens tokens_input input_token_count usage_input",
+    "read_tokens": "cache_read_input_tokens cache_read_tokens cached_tokens cached_input_tokens cache_read "
+    "input_cached_tokens cache_hit_tokens prompt_cache_hit_tokens cached_content_token_count tokens_cached "
+    "cached_prompt_tokens tokens_cache_read input_cache_read cache_reads",
+    "write_tokens": "cache_creation_input_tokens cache_write_tokens cache_creation_tokens cache_write_input_tokens "
+    "cache_write cache_creation tokens_cache_write input_cache_write input_cache_creation cache_writes "
+    "cache_created cache_written",
+    "long_write_tokens": "cache_write_1h_tokens ephemeral_1h_input_tokens",
+    "output_tokens": "completion_tokens tokens_out out_tokens tokens_output tokens_completion candidates_token_count "
+    "usage_output",
+    "total_tokens": "tokens_total",
+    "requests": "request_count num_requests total_requests api_requests",
+}
+NAMES = {name: (name, *others.split()) for name, others in _SPELLINGS.items()}
+FIELDS = NAMES | {name: (name, *others.split()) for name, others in _COUNT_SPELLINGS.items()}
+INPUTS = ("uncached_tokens", "prompt_tokens", "input_tokens")
+
+_ONLY_AT_THE_TOP = frozenset(map(folded, FIELDS["requests"]))  # further down, they are rate limits and the like
+_WORTH_NAMING = ("model", "timestamp", "read_tokens")
+_MOST_NAMED = 8
+_CACHE_COUNT = re.compile(r"(cach.*tok(ens?)?|tok.*cach(ed?)?|cached|cache(hits|creat.*|writ.*|read.*))$")
+_UNREAD = (
+    "The column {} looks like a cache count, and was not read. Name it with --field read_tokens= or write_tokens=."
+)
+
+Columns = dict[str, tuple[str, ...]]  # the fields that a row has, each with its keys for it
+
+
+def columns_in(keys: tuple[str, ...], config: Config) -> Columns:
+    """A mapping holds for the logs that have its columns. The others keep the common names."""
+    mapped = {name: (column,) for name, column in config.fields.items() if folded(column) in keys}
+    common = FIELDS if mapped.keys().isdisjoint(INPUTS) else FIELDS | dict.fromkeys(INPUTS, ())
+    found = {name: tuple(key for key in names if folded(key) in keys) for name, names in (common | mapped).items()}
+    return {name: names for name, names in found.items() if names}
+
+
+def doubts(keys: tuple[str, ...], found: Columns) -> list[str]:
+    """Notes on the columns that were not read, and may be wanted."""
+    used = tuple(folded(key) for names in found.values() for key in names)
+    unused = [key for key in keys if not key.endswith(used)]
+    has_cache_counts = "read_tokens" in found and "write_tokens" in found
+    notes = [_UNREAD.format(key) for key in unused if _CACHE_COUNT.search(key) and not has_cache_counts]
+    missing = [name for name in _WORTH_NAMING if name not in found]
+    leaves = (key for key in unused if not any(key in other and key != other for other in keys))
+    if missing and (named := ", ".join(islice(leaves, _MOST_NAMED))):
+        advice = f"If it is among {named}, name it as in --field {missing[0]}=COLUMN."
+        notes.append(f"A table has no column that is known to be its {' or '.join(missing)}. {advice}")
+    return notes
+
+
+def flattened(row: Row) -> Row:
+    """Nested values also under their whole path, and under their last key if that is still free."""
+    level: dict[str, Any] = row.fields
+    for _ in range(3):
+        nested = [
+            (path, as_dict(value))
+            for path, value in level.items()
+            if (type(value) is dict or (type(value) is str and value[:1] == "{")) and path not in NAMES["request"]
+        ]
+        level = {}
+        for path, fields in nested:
+            if is_a_request(fields):
+                row.fields.setdefault("request", fields)
+            for key, value in fields.items():
+                level[path + folded(key)] = value
+                row.fields.setdefault(path + folded(key), value)
+                if folded(key) not in _ONLY_AT_THE_TOP:
+                    row.fields.setdefault(folded(key), value)
+    return row
+
+
+def is_a_request(fields: dict[str, Any]) -> bool:
+    return "messages" in fields or "contents" in fields or ("input" in fields and "model" in fields)

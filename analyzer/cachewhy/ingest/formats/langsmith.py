@@ -1,0 +1,115 @@
+"""LangSmith runs: API and SDK dumps, upload captures in two halves, and Parquet exports."""
+
+from typing import Any
+
+import msgspec
+import polars as pl
+
+from cachewhy.calls import REMAPPED
+from cachewhy.config import Config
+from cachewhy.ingest.apis.usage import Usage, call_from
+from cachewhy.ingest.batch import Batch, Tally
+from cachewhy.ingest.formats.base import Format
+from cachewhy.ingest.formats.trees import innermost
+from cachewhy.ingest.rows import Row, as_dict, dig
+from cachewhy.ingest.secrets import joined_tags
+from cachewhy.ingest.sources import Source
+from cachewhy.providers.names import provider_named
+from cachewhy.times import elapsed_ms, seconds
+
+_ROLES = {"human": "user", "ai": "assistant", "aimessagechunk": "assistant"}
+
+
+class LangSmith(Format):
+    name = "langsmith"
+    reads_in_parts = False
+
+    def __init__(self, batch: Batch, source: Source) -> None:
+        super().__init__(batch, source)
+        self._unfinished: dict[str | None, Row] = {}
+        self._early_patches: dict[str | None, Row] = {}
+        self._settled: set[str | None] = set()
+
+    @staticmethod
+    def claims(row: Row, config: Config) -> bool:
+        return row.has("dotted_order") or (row.has("run_type") and row.has_any("trace_id", "inputs"))
+
+    def read(self, record: bytes) -> None:
+        self._run(Row(record))
+
+    def _run(self, row: Row) -> None:
+        run_id = row.text("id")
+        if run_id and (parent := row.text("parent_run_id")):
+            self.batch.links[run_id] = parent
+        for child in row.json("child_runs") or ():
+            with self.part("a child run"):
+                self._run(Row(child))
+        if other_half := self._unfinished.pop(run_id, None) or self._early_patches.pop(run_id, None):
+            row.fields = other_half.fields | {key: value for key, value in row.fields.items() if value}
+        kind = row.text("run_type")
+        if kind == "llm" and (row.json("outputs") or row.get("error", "end_time")):
+            self._settled.add(run_id)
+            self._add(row)
+        elif kind and kind != "llm":
+            self._settled.add(run_id)
+        elif run_id not in self._settled:
+            (self._unfinished if kind else self._early_patches)[run_id] = row
+
+    def finish(self) -> None:
+        self.batch.tally.failed_calls += len(self._unfinished)
+
+    def _add(self, row: Row) -> None:
+        outputs, extra = as_dict(row.get("outputs")), as_dict(row.get("extra"))
+        metadata = Row(as_dict(extra.get("metadata")))
+        message = dig(outputs, "generations", 0, 0, "message") or dig(outputs, "generations", 0, "message")
+        answer = as_dict(dig(message, "kwargs") or message) or outputs
+        usage = (
+            answer.get("usage_metadata")
+            or metadata.json("usage_metadata")
+            or outputs.get("usage")
+            or dig(outputs, "llm_output", "token_usage")
+            or dig(outputs, "llm_output", "usage")
+            or {
+                "input_tokens": row.count("prompt_tokens") or None,
+                "output_tokens": row.count("completion_tokens"),
+                "input_token_details": row.json("prompt_token_details"),
+            }
+        )
+        if not (call := call_from(msgspec.convert(usage, Usage, strict=False))):
+            if not row.get("error"):
+                raise ValueError("the run has no usage; export its outputs too")
+            self.batch.tally.failed_calls += 1
+            return
+        reply = Row(as_dict(answer.get("response_metadata")) or outputs)
+        call.link = row.text("id")
+        call.request_id = reply.text("id") or call.link
+        call.model = reply.text("model_name", "model") or metadata.text("ls_model_name")
+        call.provider = provider_named(metadata.text("ls_provider"))
+        call.started_at = row.time("start_time")
+        call.duration_ms = elapsed_ms(call.started_at, row.time("end_time"))
+        tokens = (event.get("time") for event in row.json("events") or () if event.get("name") == "new_token")
+        call.first_token_ms = elapsed_ms(call.started_at, row.time("first_token_time") or seconds(next(tokens, None)))
+        call.conversation = metadata.text("thread_id", "conversation_id", "session_id")
+        call.label, call.service = metadata.text("lc_hub_repo"), row.text("session_name")
+        call.tags = joined_tags(row.json("tags"))
+        call.flags |= REMAPPED
+        self.add(call, _body(as_dict(row.get("inputs")), as_dict(extra.get("invocation_params"))))
+
+    @staticmethod
+    def combine(calls: pl.DataFrame, links: dict[str, str], tallies: list[Tally]) -> pl.DataFrame:
+        return innermost(calls, links, LangSmith.name)
+
+
+def _body(inputs: dict[str, Any], parameters: dict[str, Any]) -> dict[str, Any]:
+    if not isinstance(chain_messages := dig(inputs, "messages", 0), list):
+        return inputs
+    settings = {key: parameters.get(key) for key in ("tools", "tool_choice", "response_format", "thinking")}
+    return settings | {"messages": [_message(as_dict(item)) for item in chain_messages]}
+
+
+def _message(item: dict[str, Any]) -> dict[str, Any]:
+    fields = as_dict(item.get("kwargs") or item.get("data")) or item
+    class_name = item["id"][-1] if isinstance(item.get("id"), list) else ""
+    role = str(fields.get("role") or fields.get("type") or class_name).lower().removesuffix("message")
+    kept = {key: fields[key] for key in ("content", "tool_calls", "tool_call_id") if key in fields}
+    return {"role": _ROLES.get(role, role)} | kept

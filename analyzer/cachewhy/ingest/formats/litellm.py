@@ -1,0 +1,109 @@
+"""LiteLLM's StandardLoggingPayload and its SpendLogs table."""
+
+import re
+from typing import Any
+
+import msgspec
+
+from cachewhy.calls import CONTRADICTORY, REMAPPED, TRUNCATED, Call
+from cachewhy.config import Config
+from cachewhy.ingest.apis.usage import Usage, call_from
+from cachewhy.ingest.documents import first_byte
+from cachewhy.ingest.formats.base import Format
+from cachewhy.ingest.rows import Row, as_dict, dig, folded, parsed
+from cachewhy.ingest.secrets import joined_tags, key_name
+from cachewhy.providers.names import provider_named
+from cachewhy.times import elapsed_ms
+
+_REDACTED = b"redacted-by-litellm"
+_CUT_MARKS = (b"litellm_truncated", b"[base64_data truncated", _REDACTED)
+_NOT_GENERATION = re.compile("embedding|moderation|image|speech|transcription|rerank|mcp|file|batch|search|ocr|video")
+_EMPTY_BYTES = len('"null"')
+_fields = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
+
+
+class LiteLlm(Format):
+    name = "litellm"
+
+    @staticmethod
+    def claims(row: Row, config: Config) -> bool:
+        return row.has("call_type", "start_time") and row.has_any("spend", "response_cost")
+
+    def read(self, record: bytes) -> None:
+        row = _LazyRow(_fields(record))
+        if _NOT_GENERATION.search(call_type := row.text("call_type") or ""):
+            return
+        if row.is_true("cache_hit"):
+            self.batch.tally.replayed_responses += 1
+            return
+        metadata = row.row("metadata")
+        if "failure" in (row.text("status"), metadata.text("status")):
+            self.batch.tally.failed_calls += 1
+            return
+        call = _call(row, metadata)
+        call.request_id, call.model = row.text("request_id", "id"), row.text("model")
+        call.provider = provider_named(row.text("custom_llm_provider"))
+        if call.model and (prefix := row.text("custom_llm_provider")):
+            call.model = call.model.removeprefix(f"{prefix}/")
+        call.started_at = row.time("start_time")
+        call.duration_ms = elapsed_ms(call.started_at, row.time("end_time"))
+        first_token_ms = elapsed_ms(call.started_at, row.time("completion_start_time"))
+        call.first_token_ms = None if first_token_ms == call.duration_ms else first_token_ms
+        call.scope = row.text("model_id")
+        call.api_key = key_name(metadata.text("user_api_key_alias", "user_api_key_hash") or row.text("api_key"))
+        call.service = metadata.text("user_api_key_team_alias")
+        call.label = metadata.row("prompt_management_metadata").text("prompt_id")
+        call.tags = joined_tags(row.json("request_tags"))
+        if row.has("spend"):
+            call.flags |= REMAPPED  # Postgres reorders the keys of stored JSON
+        else:
+            call.conversation = row.text("session_id")  # in SpendLogs it is mostly a fresh id per call
+        body = _body(row, call_type)
+        if body and any(mark in body for mark in _CUT_MARKS):
+            call.flags |= TRUNCATED
+        # Redacted prompts are all alike, and would make one template.
+        self.add(call, None if body and _REDACTED in body else body, row.text("api_base"))
+
+
+class _LazyRow(Row):
+    """Most of a payload is price tables and settings, so a value is decoded only when it is asked for."""
+
+    def get(self, *names: str) -> Any:
+        for key in map(folded, names):
+            if isinstance(value := self.fields.get(key), msgspec.Raw):
+                self.fields[key] = msgspec.json.decode(value)
+        return super().get(*names)
+
+
+def _call(row: Row, metadata: Row) -> Call:
+    logged = as_dict(metadata.get("usage_object")) or as_dict(dig(row.get("response"), "usage"))
+    if not (logged.get("prompt_tokens") or "input_tokens" in logged):
+        logged = as_dict(metadata.get("additional_usage_values")) | {
+            "prompt_tokens": row.count("prompt_tokens"),
+            "completion_tokens": row.count("completion_tokens"),
+        }
+        logged.setdefault("cache_read_input_tokens", row.count("cache_read_tokens"))
+        logged.setdefault("cache_creation_input_tokens", row.count("cache_write_tokens"))
+    usage = msgspec.convert(logged, Usage, strict=False)
+    read, write = usage.cache_read_input_tokens or 0, usage.cache_creation_input_tokens or 0
+    # For five months of 2025, LiteLLM left Anthropic's writes out of prompt_tokens.
+    lacks_writes = usage.prompt_tokens is not None and read <= usage.prompt_tokens < read + write
+    if lacks_writes:
+        usage.prompt_tokens = (usage.prompt_tokens or 0) + write
+    if not (call := call_from(usage)) or not call.prompt_tokens:
+        raise ValueError("it has no prompt_tokens")
+    call.flags |= CONTRADICTORY if lacks_writes else 0
+    return call
+
+
+def _body(row: Row, call_type: str) -> bytes | None:
+    if len(sent := row.fields.get("proxyserverrequest", b"")) > _EMPTY_BYTES:
+        return bytes(sent)
+    if len(messages := row.fields.get("messages", b"")) <= _EMPTY_BYTES:
+        return None
+    if first_byte(messages) != b"[":
+        messages = parsed(msgspec.json.decode(messages))
+    if isinstance(messages, dict):  # a pass-through call keeps its whole body here
+        return msgspec.json.encode(messages)
+    key = "input" if "responses" in call_type else "messages"
+    return msgspec.json.encode(as_dict(row.get("model_parameters")) | {key: messages})

@@ -1,0 +1,33 @@
+"""OpenCode's messages, as its server and its older storage folder hold them."""
+
+from cachewhy.config import Config
+from cachewhy.ingest.apis.usage import exclusive
+from cachewhy.ingest.formats.base import Format
+from cachewhy.ingest.rows import Row
+from cachewhy.times import elapsed_ms
+
+
+class OpenCode(Format):
+    name = "opencode"
+
+    @staticmethod
+    def claims(row: Row, config: Config) -> bool:
+        return _message(row).has("sessionID", "role", "time", "modelID", "tokens")
+
+    def read(self, record: bytes) -> None:
+        message = _message(Row(record))  # its `step-finish` parts repeat the same counts
+        tokens, times = message.row("tokens"), message.row("time")
+        cache, output = tokens.row("cache"), (tokens.count("output") or 0) + (tokens.count("reasoning") or 0)
+        call = exclusive(tokens.count("input") or 0, cache.count("read"), cache.count("write"), None, output)
+        if not call.prompt_tokens:
+            self.batch.tally.failed_calls += message.get("error") is not None
+            return
+        call.request_id, call.model = message.text("id"), message.text("modelID")
+        call.started_at = times.time("created")
+        call.duration_ms = elapsed_ms(call.started_at, times.time("completed"))
+        call.conversation, call.service = message.text("sessionID"), "OpenCode"
+        self.batch.add(call)
+
+
+def _message(row: Row) -> Row:
+    return row.row("info") if row.has("info") else row

@@ -1,0 +1,151 @@
+"""Tells how a file's records are laid out and which format they are in."""
+
+import io
+import re
+import sys
+import tempfile
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from itertools import chain
+from mmap import ACCESS_READ, mmap
+
+from cachewhy.config import Config
+from cachewhy.errors import InputError
+from cachewhy.ingest.containers import DAMAGE, HEAD_BYTES, Member, Stream, described, members, seekable
+from cachewhy.ingest.documents import opens_a_document, records_in
+from cachewhy.ingest.formats import EXPECTED, Format, recognise
+from cachewhy.ingest.limits import RECORD_BYTES, UNUSABLE_LINES_IN_A_ROW, too_long
+from cachewhy.ingest.sources import Source
+from cachewhy.ingest.tables import Record, csv_records, find_header, parquet_records
+
+EMPTY = "it is empty"
+_NO_RESPONSES = (
+    "it holds requests without their responses, and only a response's usage shows what the cache did. Log both "
+    "(docs/recording.md), or compare two bodies with `cachewhy explain FIRST.json SECOND.json`"
+)
+_REQUEST_KEY = re.compile(rb'"(messages|contents|instructions)": ?[\["]')
+_BRACE = ord("{")
+_SNIFFED_RECORDS, _SNIFFED_BYTES = 2000, 64 << 20
+_PREAMBLE = re.compile(rb"((//|#|```).*\n)*\s*")  # comments and code fences
+_OPENS_AN_ARRAY = re.compile(rb"\[\s*[{[\]]")
+
+
+@dataclass
+class Log:
+    name: str
+    format: type[Format] | None = None
+    records: Iterable[Record] = ()
+    has_line_ranges: bool = False  # the file on disk is JSON lines, so any range of whole lines can be read alone
+    problem: str = ""
+    notes: set[str] = field(default_factory=set)
+
+
+def logs_in(source: Source, config: Config) -> Iterator[Log]:
+    """Each must be read before the next is asked for, as the members of an archive share one stream."""
+    try:
+        file = source.open()
+    except OSError as error:
+        yield Log(source.name, problem=described(error))
+        return
+    with file:
+        for member in members(source.name, file, source.size):
+            log = Log(member.name, problem=member.problem)
+            try:
+                if member.stream:
+                    _identify(log, member, member.stream, config)
+            except (InputError, *DAMAGE) as damage:
+                log.problem = described(damage)
+            yield log
+
+
+@dataclass
+class Lines:
+    """The lines of a stream as records, up to `size` bytes."""
+
+    stream: Stream
+    size: int = sys.maxsize
+    # Known once all are read. A last line without its newline may still be growing, and is left out.
+    whole_lines: int = 0
+    whole_bytes: int = 0
+
+    def __iter__(self) -> Iterator[Record]:
+        readline, left = self.stream.readline, self.size
+        number = blanks = overlong = 0
+        line, last = readline(min(left, RECORD_BYTES + 1)), b"\n"
+        while line:
+            number, left, last = number + 1, left - len(line), line
+            if len(line) > RECORD_BYTES:
+                overlong = overlong or number
+                while left and not last.endswith(b"\n") and (last := readline(min(left, HEAD_BYTES))):
+                    left -= len(last)
+            elif line[0] == _BRACE:
+                yield number, line
+            elif not line.isspace():
+                yield number, line[max(0, line.find(b"{", 0, 200)) :]  # after a logger's prefix, such as a time
+            elif (blanks := blanks + 1) > UNUSABLE_LINES_IN_A_ROW + 4 * (number - blanks):
+                raise InputError(f"it is nearly all empty lines, over {UNUSABLE_LINES_IN_A_ROW:,} of them")
+            line = readline(left if left <= RECORD_BYTES else RECORD_BYTES + 1)
+        unfinished = 0 if last.endswith(b"\n") else len(last)
+        self.whole_lines, self.whole_bytes = number - bool(unfinished), self.size - left - unfinished
+        if overlong:
+            raise InputError(too_long(overlong))
+
+
+def _identify(log: Log, member: Member, stream: Stream, config: Config) -> None:
+    head = stream.peek(HEAD_BYTES)
+    if not head or head.isspace():
+        log.problem = EMPTY
+        return
+    if head.startswith(b"PAR1"):
+        records = parquet_records(seekable(stream))
+    elif _is_a_document(head):
+        records = _document(stream, log.notes)
+    elif not head.startswith(b"{") and (header := find_header(head, lambda rows: recognise(rows, config))):
+        records = csv_records(stream, head, *header)
+    else:
+        records, log.has_line_ranges = iter(Lines(stream)), member.is_as_stored
+    seen: list[Record] = []
+    size = 0
+    for record in records:
+        seen.append(record)
+        size += len(record[1])
+        log.format = recognise([record], config)
+        if log.format or len(seen) >= _SNIFFED_RECORDS or size > _SNIFFED_BYTES:
+            break
+    log.records = chain(seen, records)
+    if not log.format:
+        has_requests = any(_REQUEST_KEY.search(record) and b"usage" not in record for _, record in seen[:1])
+        log.problem = _NO_RESPONSES if has_requests else f"it holds no model calls in a known format. {EXPECTED}"
+
+
+def _is_a_document(head: bytes) -> bool:
+    """As against one record a line."""
+    preamble = _PREAMBLE.match(head)
+    assert preamble
+    start = preamble.end()
+    if head[start : start + 1] != b"{":
+        return bool(_OPENS_AN_ARRAY.match(head, start))
+    end = head.find(b"\n", start) + 1 or len(head)
+    line = head[start:end].rstrip()
+    goes_on = line == b"{" or (line.endswith((b",", b"[", b"{")) and head[end : end + 1].isspace())
+    return goes_on or opens_a_document(line)
+
+
+def _document(stream: Stream, notes: set[str]) -> Iterator[Record]:
+    if isinstance(stream.raw, io.FileIO):
+        yield from records_in(mmap(stream.fileno(), 0, access=ACCESS_READ), notes)
+        return
+    with tempfile.TemporaryFile() as copy:
+        damage = None
+        try:
+            while data := stream.read1():
+                copy.write(data)
+        except (InputError, *DAMAGE) as error:
+            damage = error
+        copy.flush()
+        try:
+            yield from records_in(mmap(copy.fileno(), 0, access=ACCESS_READ), notes)
+        except InputError as torn:
+            damage = damage or torn
+        if damage:
+            raise damage

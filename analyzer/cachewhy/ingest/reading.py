@@ -1,0 +1,95 @@
+"""Reads a run's files through the workers, and gathers what they return."""
+
+from collections import deque
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+
+import polars as pl
+
+from cachewhy.calls import BUCKET_COLUMNS, CALL_COLUMNS, PROMPT_COLUMNS
+from cachewhy.config import Config
+from cachewhy.frames import stacked, with_categories
+from cachewhy.ingest.batch import Parsed, Tally
+from cachewhy.ingest.formats import FORMATS
+from cachewhy.ingest.planning import Step, steps
+from cachewhy.ingest.sources import Bookmark, Source
+from cachewhy.prompts.sketch import Sketch
+from cachewhy.prompts.spool import Spool
+from cachewhy.workers import Workers
+
+_PLACE_COLUMNS = {"source_file": pl.Categorical(), "format": pl.Categorical()}
+
+
+@dataclass
+class Intake:
+    """Everything that a run read. Calls and buckets carry their `source_file`."""
+
+    calls: pl.DataFrame
+    buckets: pl.DataFrame
+    tallies: dict[str, Tally] = field(default_factory=dict)
+    resumed_after: dict[str, int] = field(default_factory=dict)  # the lines of a file that were not read again
+    sketches: dict[int, Sketch] = field(default_factory=dict)
+
+
+def read_sources(
+    sources: list[Source],
+    bookmarks: dict[str, Bookmark],
+    config: Config,
+    workers: Workers,
+    spool: Spool,
+    advance: Callable[[int], None],  # is told the bytes read so far
+) -> Intake:
+    intake = Intake(pl.DataFrame(), pl.DataFrame())
+    calls, buckets, done = [], [], 0
+    links: dict[str, str] = {}
+    planned: deque[Step] = deque()
+
+    def tasks() -> Iterator[Callable[[], Parsed]]:
+        for step in steps(sources, bookmarks, config, workers.count):
+            planned.append(step)
+            yield step.task
+
+    for parsed in workers.results(tasks()):
+        step = planned.popleft()
+        places = [(tally, _merge(intake, tally, step.lines_before)) for tally in parsed.tallies]
+        calls.append(_located(parsed.calls, [(t.name, t.format, before, t.calls) for t, before in places]))
+        buckets.append(_located(parsed.buckets, [(t.name, t.format, before, t.buckets) for t, before in places]))
+        links |= parsed.links
+        intake.sketches |= parsed.sketches
+        spool.add(parsed.pages)
+        advance(done := done + step.stored_bytes)
+    intake.calls = stacked(calls, {**CALL_COLUMNS, **PROMPT_COLUMNS, **_PLACE_COLUMNS})
+    intake.buckets = stacked(buckets, {**BUCKET_COLUMNS, **_PLACE_COLUMNS})
+    for format_ in FORMATS:
+        if own := [tally for tally in intake.tallies.values() if tally.format == format_.name]:
+            intake.calls = format_.combine(intake.calls, links, own)
+    intake.calls = with_categories(intake.calls.drop("link", "convention", "counted_by"))
+    return intake
+
+
+def _merge(intake: Intake, part: Tally, lines_before: int) -> int:
+    """Add a part to its log's tally, and return the number of lines that came before it."""
+    if part.name not in intake.tallies:
+        intake.tallies[part.name] = Tally(part.source, part.name, part.format, lines_before)
+        intake.resumed_after[part.name] = lines_before
+    whole = intake.tallies[part.name]
+    before = whole.lines
+    whole.lines += part.lines
+    whole.resume_offset = part.resume_offset
+    whole.calls += part.calls
+    whole.buckets += part.buckets
+    whole.failed_calls += part.failed_calls
+    whole.replayed_responses += part.replayed_responses
+    whole.rejects += [(before + line, reason) for line, reason in part.rejects]
+    whole.notes |= part.notes
+    whole.problem = whole.problem or part.problem
+    return before
+
+
+def _located(frame: pl.DataFrame, runs: list[tuple[str, str | None, int, int]]) -> pl.DataFrame:
+    if frame.is_empty():
+        return frame
+    schema = {**_PLACE_COLUMNS, "before": pl.Int64(), "rows": pl.Int64()}
+    places = pl.DataFrame([run for run in runs if run[3]], schema, orient="row")
+    each_row = places.select(pl.exclude("rows").gather(pl.int_range(pl.len()).repeat_by("rows").explode()))
+    return frame.hstack(each_row).with_columns(pl.col("source_line") + pl.col("before")).drop("before")

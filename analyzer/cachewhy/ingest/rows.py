@@ -1,0 +1,151 @@
+"""A record whose keys are matched whatever their case and punctuation, and whose values may have been through a CSV."""
+
+import json
+import math
+import re
+from collections.abc import Mapping
+from functools import cache, lru_cache
+from typing import Any
+
+import msgspec
+
+from cachewhy.ingest.apis.usage import MOST_TOKENS
+from cachewhy.times import seconds
+
+_BLANK = frozenset(("", "null", "NULL", "None", "--", "-", "n/a", "N/A", "NA", "NaN", "nan", "\\N"))
+_GROUPED = re.compile(r"[1-9]\d{0,2}([,. '\u00a0\u202f\u2019])\d{3}(\1\d{3})*([.,]0{1,2})?")
+_PLAIN_NUMBER = re.compile(r"[-+\d.e]+")
+_DOTTED_THOUSANDS = re.compile(r"[1-9]\d{0,2}\.\d{3}")
+_decode_object = msgspec.json.Decoder(dict[str, Any]).decode
+
+
+@lru_cache(4096)
+def folded(key: str) -> str:
+    return re.sub(r"[\W_]", "", key.lower())
+
+
+@lru_cache(256)
+def _all_folded(keys: tuple[str, ...]) -> list[str]:
+    return list(map(folded, keys))
+
+
+@cache
+def _folded_set(names: tuple[str, ...]) -> frozenset[str]:
+    return frozenset(map(folded, names))
+
+
+def mended(record: bytes) -> bytes | None:
+    """Valid JSON for what other programs write as JSON: NaN, half an emoji, or bytes that are not UTF-8."""
+    try:
+        value = json.loads(record.decode(errors="replace"), parse_constant=lambda name: None, strict=False)
+        return json.dumps(value, ensure_ascii=False).encode(errors="replace")
+    except (ValueError, RecursionError):
+        return None
+
+
+def parsed(value: Any) -> Any:
+    """The value, decoded if it is JSON inside a string. Some exports encode it twice."""
+    while isinstance(value, str) and value.startswith(("{", "[", '"')):
+        try:
+            value = msgspec.json.decode(value)
+        except msgspec.DecodeError:
+            break
+    return value
+
+
+def as_dict(value: Any) -> dict[str, Any]:
+    value = parsed(value)
+    return value if isinstance(value, dict) else {}
+
+
+def dig(value: Any, *path: str | int) -> Any:
+    """The value at a path, or None where a step is missing."""
+    for step in path:
+        value = parsed(value)
+        if isinstance(value, dict):
+            value = value.get(step)
+        elif isinstance(value, list) and isinstance(step, int) and step < len(value):
+            value = value[step]
+        else:
+            return None
+    return parsed(value)
+
+
+def _plain_number(text: str) -> str:
+    """Without the currency signs, grouping and decimal comma that a spreadsheet adds."""
+    if _PLAIN_NUMBER.fullmatch(text):
+        return text
+    text = re.sub(r"^\((.*)\)$", r"-\1", re.sub(r"[\s$'\u2019]|USD", "", text)).replace("\u2212", "-")
+    if re.fullmatch(r"-?[1-9]\d{0,2}(,\d{3})+(\.\d*)?", text):
+        return text.replace(",", "")
+    return text.replace(".", "").replace(",", ".") if "," in text else text
+
+
+class Row:
+    """Each getter takes the names that a field goes by, and gives the first that has a value."""
+
+    def __init__(self, fields: Mapping[str, Any] | bytes) -> None:
+        source = _decode_object(fields) if isinstance(fields, bytes) else fields
+        self.fields = dict(zip(_all_folded(tuple(source)), source.values(), strict=True)) if source else {}
+
+    def has(self, *names: str) -> bool:
+        return self.fields.keys() >= _folded_set(names)
+
+    def has_any(self, *names: str) -> bool:
+        return not self.fields.keys().isdisjoint(_folded_set(names))
+
+    def get(self, *names: str) -> Any:
+        for name in names:
+            value = self.fields.get(folded(name))
+            if value is not None and not (isinstance(value, str) and len(value) < 9 and value.strip() in _BLANK):
+                return value
+        return None
+
+    def text(self, *names: str) -> str | None:
+        value = self.get(*names)
+        return None if value is None or type(value) in (dict, list) else str(value).strip()
+
+    def json(self, *names: str) -> Any:
+        return parsed(self.get(*names))
+
+    def row(self, *names: str) -> "Row":
+        return Row(as_dict(self.get(*names)))
+
+    def time(self, *names: str) -> float | None:
+        return seconds(self.get(*names))
+
+    def is_true(self, *names: str) -> bool:
+        return (self.text(*names) or "").lower() in ("true", "t", "1", "yes")
+
+    def number(self, *names: str) -> float | None:
+        if (value := self.get(*names)) is None:
+            return None
+        if isinstance(value, str):
+            value = _plain_number(value)
+        try:
+            number = float(value)
+        except (TypeError, ValueError):
+            number = math.nan
+        if not math.isfinite(number):
+            raise ValueError(f"{names[0]} is not a number")
+        return number
+
+    def whole_ms(self, name: str) -> float | None:
+        """For a column of whole milliseconds, where 3.916 can only be thousands."""
+        is_grouped = _DOTTED_THOUSANDS.fullmatch(text := self.text(name) or "")
+        return float(text.replace(".", "")) if is_grouped else self.number(name)
+
+    def count(self, *names: str) -> int | None:
+        value = self.get(*names)
+        if type(value) is str and value.isdecimal():
+            value = int(value)
+        if value is None or (type(value) is int and 0 <= value <= MOST_TOKENS):
+            return value
+        if isinstance(value, str) and (grouped := _GROUPED.fullmatch(value.strip())):
+            if re.fullmatch(r"\d+\.000", grouped[0]):
+                raise ValueError(f"{names[0]} is {grouped[0]}, which may or may not be thousands; save plain digits")
+            value = re.sub(r"\D", "", grouped[0].removesuffix(grouped[3] or ""))
+        number = int(value) if isinstance(value, str) and value.isdecimal() else self.number(*names)
+        if number is None or value is True or not 0 <= number <= MOST_TOKENS or number != int(number):
+            raise ValueError(f"{names[0]} is not a whole number of zero or more, or is far too large")
+        return int(number)

@@ -1,0 +1,106 @@
+"""The units of reading. Each runs alone, in this process, a local worker or a cluster's."""
+
+import re
+
+import msgspec
+
+from cachewhy.config import Config
+from cachewhy.errors import InputError
+from cachewhy.ingest.batch import Batch, Parsed
+from cachewhy.ingest.containers import DAMAGE, described
+from cachewhy.ingest.formats import Format
+from cachewhy.ingest.formats.base import UNUSABLE
+from cachewhy.ingest.limits import UNUSABLE_LINES_IN_A_ROW
+from cachewhy.ingest.logs import Lines, Log, logs_in
+from cachewhy.ingest.rows import mended
+from cachewhy.ingest.sources import Source
+
+_MISFIT = re.compile(r"Expected (?P<expected>.+?)(, got `\w+`)? - at `\$\.?(?P<path>.+)`")  # as msgspec words it
+
+
+def read_files(sources: list[Source], config: Config) -> Parsed:
+    batch = Batch(config)
+    for source in sources:
+        for log in logs_in(source, config):
+            read_log(log, source, batch)
+    return batch.finish()
+
+
+def read_range(source: Source, format_: type[Format], start: int, end: int, config: Config) -> Parsed:
+    """Read whole lines of a file. They are numbered from the start of the range."""
+    with source.open() as file:
+        file.seek(start)
+        ranged = Lines(file, size=end - start)
+        parsed = read_records(source, Log(source.name, format_, ranged), config)
+    parsed.tallies[0].lines, parsed.tallies[0].resume_offset = ranged.whole_lines, start + ranged.whole_bytes
+    return parsed
+
+
+def read_records(source: Source, log: Log, config: Config) -> Parsed:
+    batch = Batch(config)
+    read_log(log, source, batch)
+    return batch.finish()
+
+
+def read_log(log: Log, source: Source, batch: Batch) -> None:
+    amends_calls = bool(log.format and not log.format.reads_in_parts)
+    tally = batch.begin(source.name, log.name, log.format.name if log.format else None, amends_calls)
+    problem = log.problem
+    if log.format:
+        reader, in_a_row = log.format(batch, source), 0
+        try:
+            for batch.line, batch.record in log.records:
+                try:
+                    reader.read(batch.record)
+                    in_a_row = 0
+                except UNUSABLE as error:
+                    in_a_row = 0 if _mend_or_reject(reader, batch, error) else in_a_row + 1
+                    if in_a_row > UNUSABLE_LINES_IN_A_ROW:
+                        raise InputError(f"over {UNUSABLE_LINES_IN_A_ROW:,} records in a row are unusable") from None
+        except (InputError, *DAMAGE) as damage:
+            problem = described(damage)
+        reader.finish()
+    tally.notes |= log.notes
+    if problem:
+        tally.problem = problem
+        tally.rejects.append((batch.line + 1 if tally.calls else 1, problem))
+
+
+def _mend_or_reject(reader: Format, batch: Batch, error: Exception) -> bool:
+    """Whether the record could be read after all."""
+    is_valid_json = isinstance(error, msgspec.ValidationError)
+    if isinstance(error, msgspec.DecodeError | UnicodeError) and not is_valid_json and (valid := mended(batch.record)):
+        batch.record = valid
+        try:
+            reader.read(valid)
+            return True
+        except UNUSABLE as second:
+            error = second
+    batch.tally.rejects.append((batch.line, _reason(error, batch.record)))
+    return False
+
+
+def _reason(error: Exception, record: bytes) -> str:
+    text = str(error)
+    if isinstance(error, RecursionError):
+        return "the JSON is nested too deeply"
+    if isinstance(error, UnicodeError):
+        return "the text is not UTF-8; save the file as UTF-8"
+    if record.startswith(b"["):
+        return "the record is a list, or a CSV row with more or fewer cells than the header"
+    if text.startswith("JSON is malformed") and _is_json(record):
+        return "one of its fields holds text that is not JSON; log bodies with json.dumps, not with str"
+    if "truncated" in text:
+        return "the JSON is cut off"
+    if misfit := _MISFIT.fullmatch(text):
+        return f"its {misfit['path']} should be {misfit['expected'].replace('`', '').replace('|', 'or')}"[:200]
+    if isinstance(error, ValueError):
+        return re.sub(r"^JSON is malformed", "it is not valid JSON", text)[:200]
+    return f"a field has an unexpected shape ({type(error).__name__})"
+
+
+def _is_json(record: bytes) -> bool:
+    try:
+        return bool(msgspec.json.decode(record, type=msgspec.Raw))
+    except (ValueError, RecursionError):
+        return False

@@ -1,0 +1,58 @@
+"""Decides which of a run's files need reading: the new, the changed, and those under a new field mapping."""
+
+from typing import NamedTuple
+
+import msgspec
+
+from cachewhy.config import Config
+from cachewhy.ingest.sources import Bookmark, Source
+from cachewhy.store.connection import Connection, query
+
+
+class Backlog(NamedTuple):
+    unread: list[Source]
+    bookmarks: dict[str, Bookmark]
+    remapped: set[str]  # read afresh, in place of what is stored from them
+    mismapped: list[str]  # also read with another mapping, but their stored calls cannot be replaced
+
+    def warnings(self) -> list[str]:
+        return [
+            f"{name} was read with another field mapping, and has changed or overlaps other logs, so its stored calls "
+            "stay as they are. To read it afresh, run `cachewhy prune --source` on it first."
+            for name in self.mismapped
+        ]
+
+
+def backlog_of(stored: Connection, sources: list[Source], config: Config) -> Backlog:
+    rows = stored.rows(f"select name, {', '.join(Bookmark._fields)} from internal.bookmarks")
+    bookmarks = {name: Bookmark(*rest) for name, *rest in rows}
+    changed = {source.name for source in sources if _has_changed(source, bookmarks.get(source.name))}
+    # A run without a mapping leaves the files that had one alone.
+    is_its_own = dict(stored.rows(query("remapped"), mapping=mapping)) if (mapping := _mapping(config)) else {}
+    outdated = [source.name for source in sources if source.name in is_its_own]
+    remapped = {name for name in outdated if is_its_own[name] and name not in changed}
+    return Backlog(
+        [source for source in sources if source.name in changed or source.name in remapped],
+        {name: bookmark for name, bookmark in bookmarks.items() if name not in remapped},
+        remapped,
+        [name for name in outdated if name not in remapped],
+    )
+
+
+def note_mapping(store: Connection, backlog: Backlog, config: Config) -> None:
+    if mapping := _mapping(config):
+        store.rows(
+            "update internal.bookmarks set mapping = $mapping where name in (select unnest($names::varchar[]))",
+            mapping=mapping,
+            names=[*(source.name for source in backlog.unread), *backlog.mismapped],
+        )
+
+
+def _mapping(config: Config) -> str | None:
+    if not config.fields and config.input_includes_cache is None:
+        return None
+    return msgspec.json.encode([config.fields, config.input_includes_cache], order="sorted").decode()
+
+
+def _has_changed(source: Source, bookmark: Bookmark | None) -> bool:
+    return not bookmark or (bookmark.size, bookmark.modified_ns) != (source.size, source.modified_ns)

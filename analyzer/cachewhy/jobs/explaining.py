@@ -1,0 +1,120 @@
+"""Looks up one request or template, or compares any two requests."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+
+import msgspec
+
+from cachewhy.analysis.divergence.locating import Divergence
+from cachewhy.analysis.divergence.requests import changes_between, later_changes
+from cachewhy.errors import ConfigError, InputError
+from cachewhy.jobs.summarising import cause_counts, longest_streaks, ranked_findings, versions
+from cachewhy.prompts.layout import WIDTH, markers
+from cachewhy.prompts.pages import Texts
+from cachewhy.store import Row
+from cachewhy.store.connection import Connection
+from cachewhy.store.database import Location, reading
+from cachewhy.store.lookups import call_named, request_of, stored_texts, template_named
+from cachewhy.store.selection import Selection, narrow
+
+
+@dataclass
+class RequestExplanation:
+    request: Row  # its row of `requests`, with its template's name and its divergence
+    later_changes: list[Divergence]
+
+
+@dataclass
+class TemplateExplanation:
+    template: Row
+    findings: list[Row]
+    causes: list[Row]
+    versions: list[Row]
+    streaks: list[Row]
+
+
+def explain(stored: Connection, identifier: str, selection: Selection) -> RequestExplanation | TemplateExplanation:
+    """Takes the id of a request, a template or a finding, or a template's name."""
+    if template_id := template_named(stored, identifier):
+        narrow(stored, selection._replace(template_id=(template_id,)))
+        return _template(stored)
+    if call := call_named(stored, identifier):
+        return _request(stored, call)
+    is_a_file = identifier.endswith(".json")
+    advice = "To compare two request bodies, give both files." if is_a_file else "`cachewhy report` lists their ids."
+    raise ConfigError(f"No request, template or finding is called {identifier!r}. {advice}")
+
+
+def compare(first: str, second: str, db: Location) -> list[Divergence]:
+    """How the second differs from the first. Each is a stored request's id or a JSON file with a request body."""
+    (was, old_texts), (now, new_texts) = (
+        _from_file(Path(one)) if Path(one).is_file() else _stored(one, db) for one in (first, second)
+    )
+    end, old, new = len(now["blocks"]) // WIDTH, _cache_settings(was), _cache_settings(now)
+    in_text = changes_between(now, was, end, lambda block: new_texts(block) or old_texts(block))
+    names = [name for name in old | new if old.get(name) != new.get(name)]
+    return in_text + [Divergence(name, "setting", old.get(name, "default"), new.get(name, "default")) for name in names]
+
+
+def _cache_settings(call: Row) -> dict[str, str]:
+    """Markers are only counted, as they move with every turn of a healthy conversation."""
+    found = {"model": call["model"], "scope": call["scope"], "cache markers": len(markers(call["layout"]))}
+    return {name: str(value) for name, value in (found | json.loads(call["settings"])).items()}
+
+
+def _request(stored: Connection, call: Row) -> RequestExplanation:
+    request = request_of(stored, call)
+    name = stored.value("select name from internal.templates where template_id = $id", id=call["template_id"])
+    place = {key: call[key] for key in ("path", "char_offset", "token_index", "change", "was", "now", "caret")}
+    later = []
+    if call["path"] and (reference := call_named(stored, call["reference_request_id"])):
+        later = later_changes(call, reference, stored_texts(stored, [call["blocks"], reference["blocks"]]))
+    fix = stored.value(
+        """select fix from internal.findings
+        where template_id = $template and (cause = $cause or example_call_no = $call) order by cause = $cause desc""",
+        template=call["template_id"],
+        cause=call["cause"],
+        call=call["call_no"],
+    )
+    return RequestExplanation(request | place | {"template": name or call["template_id"], "template_fix": fix}, later)
+
+
+def _template(stored: Connection) -> TemplateExplanation:
+    templates = stored.records("select * from templates")
+    if not templates:
+        raise ConfigError("That template has no calls in this period. Widen --since and --until.")
+    return TemplateExplanation(
+        templates[0],
+        ranked_findings(stored, templates),
+        cause_counts(stored),
+        versions(stored),
+        longest_streaks(stored),
+    )
+
+
+def _stored(request_id: str, db: Location) -> tuple[Row, Texts]:
+    with reading(db) as stored:
+        call = call_named(stored, request_id)
+        if not call or not call["blocks"]:
+            raise ConfigError(f"{request_id!r} is neither a file nor a stored request with a body.")
+        return call, stored_texts(stored, [call["blocks"]])
+
+
+def _from_file(path: Path) -> tuple[Row, Texts]:
+    from cachewhy.calls import Call
+    from cachewhy.config import Config
+    from cachewhy.ingest.apis.requests import PromptReader, as_request
+    from cachewhy.providers.rules import Rulebook
+
+    reader, call = PromptReader(), Call(0)
+    try:
+        body = json.loads(path.read_bytes())
+        if request := as_request(body.get("request", body) if isinstance(body, dict) else body):
+            reader.attach(call, request, Rulebook(Config())[None, request.model])
+    except (OSError, ValueError, RecursionError) as error:
+        raise InputError(f"{path} is not one JSON request body: {error}.") from None
+    if not call.prompt:
+        raise InputError(f"{path} has no messages. Give a request body as it is sent to the provider.")
+    sent = {"model": request and request.model, "scope": call.scope}
+    return msgspec.structs.asdict(call.prompt) | sent, reader.splitter.payloads.get

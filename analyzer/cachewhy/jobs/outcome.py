@@ -1,0 +1,21 @@
+"""What a run tells its caller."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from cachewhy.jobs.budgets import Check
+
+Progress = Callable[[str, int, int], None]  # the stage, and the bytes done and in all
+
+
+@dataclass
+class Outcome:
+    files_read: int = 0
+    files_skipped: int = 0
+    new_requests: int = 0
+    usage_rows: int = 0
+    duplicates: int = 0
+    rejects: int = 0
+    warnings: list[str] = field(default_factory=list)
+    errors: list[str] = field(default_factory=list)  # named files with nothing usable; the rest was stored
+    broken_budgets: list[Check] = field(default_factory=list)

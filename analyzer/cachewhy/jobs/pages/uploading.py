@@ -1,0 +1,126 @@
+"""Analyses uploaded files, and undoes that. Writing happens in a child process, as file locks belong to a process."""
+
+import json
+import re
+import shutil
+import subprocess
+import sys
+from collections.abc import Callable, Sequence
+from dataclasses import asdict
+from io import BytesIO
+from pathlib import Path
+
+from xxhash import xxh3_64
+
+from cachewhy.errors import CachewhyError, InputError
+from cachewhy.store import Row
+from cachewhy.store.connection import Connection
+
+MOST_REJECTS = 200
+_PYTHON = [sys.executable, "-P", "-m"]
+_UPLOADED = r"^(.*\.uploads[/\\][0-9a-f]{16})[/\\](.*)"
+
+
+def upload(db: Path, files: Sequence[tuple[str, BytesIO]], progress: Callable[[str, float], None]) -> Row:
+    """Returns the run's `Outcome` as a row. The files are on disk only while they are read."""
+    if not any(file.getvalue() for _, file in files):
+        raise InputError("The files are empty.")
+    digest = xxh3_64()
+    for name, file in files:
+        digest.update(name.encode(errors="replace"))
+        digest.update(file.getvalue())
+    # Named for its content, so that the same upload twice is one source.
+    folder = db.with_name(f"{db.name}.uploads") / digest.hexdigest()
+    try:
+        folder.mkdir(0o700, parents=True, exist_ok=True)
+        paths = [_saved(folder, name, file) for name, file in files]
+        outcome = _analyze(db, paths, progress)
+    except OSError as error:
+        raise InputError(f"Cannot save the upload beside {db}: {error.strerror}.") from None
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
+        if folder.parent.is_dir() and not any(folder.parent.iterdir()):
+            folder.parent.rmdir()
+    for key in ("warnings", "errors", "failure"):
+        outcome[key] = [line.replace(str(folder / "_")[:-1], "") for line in outcome.get(key, ())]
+    if outcome["failure"]:
+        raise InputError("\n".join(outcome["failure"]))
+    return outcome
+
+
+def undo(db: Path, source: str) -> None:
+    _command("prune", "--db", str(db), "--source", source)
+
+
+def build_samples(db: Path) -> None:
+    _command("demo", "--no-dashboard", "--db", str(db))
+
+
+def uploads(stored: Connection) -> list[Row]:
+    """The newest first, each with its `source` for `undo`, its files and its first rejects."""
+    named = "regexp_extract(source_file, $pattern, 1) as source, regexp_extract(source_file, $pattern, 2) as file"
+    return stored.records(
+        f"""with logs as (select {named}, * from sources),
+        refused as (
+            select source, min_by(
+                {{'file': file, 'line': source_line, 'reason': reason}}, (file, source_line), {MOST_REJECTS}
+            ) as rows
+            from (select {named}, * from rejects) group by source
+        )
+        select source, max(runs.started_at) as uploaded_at, list(logs order by file) as files,
+        sum(logs.rejects)::bigint as rejects, coalesce(any_value(refused.rows), []) as first_rejects
+        from logs join runs using (run_id) left join refused using (source)
+        where source != '' group by source order by uploaded_at desc""",
+        pattern=_UPLOADED,
+    )
+
+
+def shown_name(source_file: str) -> str:
+    """A log's file name, without its folders."""
+    return re.split(r"[/\\]", source_file)[-1]
+
+
+def _saved(folder: Path, name: str, file: BytesIO) -> Path:
+    name = re.sub(r'[\x00-\x1f<>:"|?*]', "_", shown_name(name)).lstrip(".")[-80:] or "log"
+    while (path := folder / name).exists():
+        name = f"_{name}"
+    path.write_bytes(file.getvalue())
+    return path
+
+
+def _analyze(db: Path, paths: list[Path], progress: Callable[[str, float], None]) -> Row:
+    command = [*_PYTHON, __name__, str(db), *map(str, paths)]
+    with subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE) as child:
+        try:
+            for line in child.stdout or ():
+                message: Row = json.loads(line)
+                if "stage" not in message:
+                    return message
+                progress(message["stage"], message["share"])
+        finally:
+            child.communicate()  # the run goes on if its watcher leaves
+    raise InputError("The analysis stopped early, perhaps for lack of memory. Try `cachewhy analyze` on these files.")
+
+
+def _command(*arguments: str) -> None:
+    done = subprocess.run([*_PYTHON, "cachewhy", *arguments], capture_output=True, encoding="utf-8", errors="replace")
+    if done.returncode:
+        raise CachewhyError(done.stderr.strip())
+
+
+def _main(db: str, *paths: str) -> None:
+    from cachewhy.config import load_config
+    from cachewhy.jobs.analyzing import run
+
+    def tell(**message: object) -> None:
+        print(json.dumps(message, default=str), flush=True)
+
+    try:
+        outcome = run(paths, db, load_config(), None, lambda stage, done, of: tell(stage=stage, share=done / (of or 1)))
+        tell(**asdict(outcome))
+    except CachewhyError as error:
+        tell(failure=str(error).splitlines())
+
+
+if __name__ == "__main__":
+    _main(*sys.argv[1:])

@@ -1,0 +1,103 @@
+"""Reads a run's unread files, and tells the user what was wrong with them."""
+
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
+from typing import NamedTuple
+
+import polars as pl
+
+from cachewhy.config import Config
+from cachewhy.errors import ConfigError, InputError
+from cachewhy.ingest.formats import EXPECTED
+from cachewhy.ingest.formats.fields import FIELDS
+from cachewhy.ingest.logs import EMPTY
+from cachewhy.ingest.reading import Intake, read_sources
+from cachewhy.ingest.sources import Source
+from cachewhy.jobs.bookmarks import Backlog
+from cachewhy.jobs.outcome import Outcome, Progress
+from cachewhy.prompts.spool import Spool
+from cachewhy.providers import prices
+from cachewhy.store.database import Writer
+from cachewhy.workers import Workers, cluster_workers
+
+_MOST_PROBLEMS = 10
+
+
+class Order(NamedTuple):
+    """What a run has to do, and what it does that with."""
+
+    backlog: Backlog
+    has_new_settings: bool  # so every stored call is judged again
+    config: Config
+    writer: Writer
+    cluster: str | None
+    progress: Progress
+
+    @property
+    def stored_bytes(self) -> int:
+        return sum(source.size for source in self.backlog.unread)
+
+
+def read_logs(order: Order, workers: Workers, spool: Spool, outcome: Outcome) -> Intake:
+    if unknown := order.config.fields.keys() - FIELDS.keys():
+        raise ConfigError(f"There is no field called {min(unknown)!r}. Choose from: {', '.join(FIELDS)}.")
+    total = order.stored_bytes
+
+    def advance(done: int) -> None:
+        order.progress("Reading", min(done, total), total)
+
+    with (
+        cluster_workers(order.cluster) if order.cluster else nullcontext(workers) as readers,
+        ThreadPoolExecutor(1) as meanwhile,
+    ):
+        loading = meanwhile.submit(prices.load)
+        intake = read_sources(order.backlog.unread, order.backlog.bookmarks, order.config, readers, spool, advance)
+        loading.result()
+    outcome.usage_rows = len(intake.buckets)
+    _note_repeats(intake.calls, outcome)
+    _note_problems(intake, order.backlog.unread, outcome)
+    if not _is_usable(intake, outcome, order.writer):
+        problems = outcome.errors + outcome.warnings
+        raise InputError("\n".join(problems[:_MOST_PROBLEMS]) or f"No log files were found. {EXPECTED}")
+    return intake
+
+
+def _note_repeats(calls: pl.DataFrame, outcome: Outcome) -> None:
+    is_anonymous = pl.col("request_id").str.starts_with("record_") & pl.col("started_at").is_null()
+    ids = calls.select(pl.col("request_id").filter(is_anonymous)).to_series()
+    if repeats := len(ids) - ids.n_unique():
+        outcome.warnings.append(
+            f"{repeats:,} records repeat another exactly, and have no id and no time, so they count as duplicates. "
+            "If they are separate calls, log the response id or a timestamp."
+        )
+
+
+def _note_problems(intake: Intake, read: list[Source], outcome: Outcome) -> None:
+    outcome.rejects = sum(len(tally.rejects) for tally in intake.tallies.values())
+    used = {
+        t.source
+        for t in intake.tallies.values()
+        if t.calls + t.buckets + t.failed_calls or intake.resumed_after[t.name]
+    }
+    named = {source.name for source in read if source.was_named and source.size}
+    for tally in intake.tallies.values():
+        if tally.problem:
+            problem = f"{tally.name}: {tally.problem.rstrip('.')}."
+        elif tally.rejects:
+            (line, reason), count = tally.rejects[0], len(tally.rejects)
+            more = f" {count - 1:,} more records were rejected." if count > 1 else ""
+            problem = f"{tally.name}, line {line}: {reason}.{more}"
+        else:
+            continue
+        (outcome.errors if tally.source in named - used else outcome.warnings).append(problem)
+
+
+def _is_usable(intake: Intake, outcome: Outcome, writer: Writer) -> bool:
+    tallies = intake.tallies.values()
+    if any(tally.calls + tally.buckets + tally.failed_calls for tally in tallies) or outcome.files_skipped:
+        return True
+    if tallies and not outcome.rejects and writer.is_new:
+        formats = ", ".join(sorted({tally.format or "" for tally in tallies}))
+        outcome.errors.append(f"The files were recognised ({formats}), but hold no model calls with usage. {EXPECTED}")
+    # An empty folder, a rotated file or a line still being written is no error for a database that is being kept up.
+    return not writer.is_new and not outcome.errors and all(tally.format or tally.problem == EMPTY for tally in tallies)

@@ -1,0 +1,61 @@
+"""Writes a run's calls, savings, versions and templates, within the transaction that it is given."""
+
+import polars as pl
+
+from cachewhy.analysis.findings import OPEN_CAUSES
+from cachewhy.analysis.templates.assignment import Template
+from cachewhy.jobs.steps.revision import Revision
+from cachewhy.store.connection import Connection, query
+
+c = pl.col
+
+
+def store_revision(store: Connection, revision: Revision) -> None:
+    calls = revision.calls
+    stored = calls.select(c("call_no", "is_settled", "is_final").filter(~c("is_new")))
+    if len(stored) or len(revision.replaced):
+        gone = revision.replaced.to_frame().with_columns(is_settled=False, is_final=False)
+        again = pl.concat([stored, gone])
+        store.rows(
+            """insert into internal.displaced from internal.calls
+            where call_no in (select call_no from gone)
+            and source_file not in (select source_file::varchar from fresh)""",
+            gone=gone,
+            fresh=calls.select(c("source_file").filter("is_new").unique()),
+        )
+        store.rows("delete from internal.calls where call_no in (select call_no from again)", again=again)
+        store.rows(
+            "delete from internal.versions where call_no in (select call_no from again where not is_settled)",
+            again=again,
+        )
+        store.rows(
+            """delete from internal.savings using again where savings.call_no = again.call_no
+            and (not is_settled or (not is_final and cause in $open_causes))""",
+            open_causes=OPEN_CAUSES,
+            again=again,
+        )
+    columns = [name for (name,) in store.rows("select column_name from (describe internal.calls)")]
+    store.insert("calls", calls.select(columns))
+    store.insert("savings", revision.savings)
+    unknown_versions = "from fresh anti join internal.versions using (call_no)"
+    store.rows(f"insert into internal.versions {unknown_versions}", fresh=revision.versions)
+    _store_templates(store, revision)
+    store.rows(
+        """update internal.state set
+        newest_at = (select max(started_at) from internal.calls), next_call_no = greatest(next_call_no, $next)""",
+        next=calls.select(c("call_no").max().fill_null(0) + 1).item(),
+    )
+
+
+def _store_templates(store: Connection, revision: Revision) -> None:
+    for old, new in revision.merged_into.items():
+        for table in ("calls", "savings", "template_aliases"):
+            store.rows(f"update internal.{table} set template_id = $new where template_id = $old", old=old, new=new)
+        store.rows("insert into internal.template_aliases values ($old, $new)", old=old, new=new)
+        store.rows("delete from internal.templates where template_id = $old", old=old)
+    kinds = (pl.String, pl.String, pl.String, pl.Binary, pl.Boolean, pl.Boolean)
+    templates = pl.DataFrame(revision.templates, dict(zip(Template._fields, kinds, strict=True)), orient="row")
+    store.rows("delete from internal.templates where template_id in (select template_id from fresh)", fresh=templates)
+    store.insert("templates", templates)
+    if len(revision.replaced):
+        store.rows(query("unused_templates"))

@@ -1,0 +1,30 @@
+"""Writes pages of prompt text, each distinct block once."""
+
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from itertools import islice
+
+import polars as pl
+
+from cachewhy.prompts.pages import Page, trimmed
+from cachewhy.prompts.spool import Spool
+from cachewhy.store.connection import Connection
+
+PAGES_PER_INSERT = 512
+
+
+def new_pages(store: Connection, spool: Spool, blocks: pl.Series) -> Iterator[Page]:
+    """The spool's pages for those of the blocks that are not stored yet."""
+    wanted = blocks.to_frame()
+    stored = store.frame("select block_id from internal.blocks semi join fresh using (block_id)", fresh=wanted)
+    return spool.pages(wanted.join(stored, on="block_id", how="anti").to_series())
+
+
+def store_pages(store: Connection, pages: Iterator[Page]) -> None:
+    with ThreadPoolExecutor() as threads:
+        while some := list(threads.map(trimmed, islice(pages, PAGES_PER_INSERT))):
+            ids = pl.Series("page_id", [page.page_id for page in some], pl.UInt64)
+            store.insert("pages", pl.DataFrame({"page_id": ids, "data": [page.data for page in some]}))
+            block_ids = pl.Series([block for page in some for block in page.block_ids], dtype=pl.UInt64)
+            holders = ids[[number for number, page in enumerate(some) for _ in page.block_ids]]
+            store.insert("blocks", pl.DataFrame({"block_id": block_ids, "page_id": holders}))

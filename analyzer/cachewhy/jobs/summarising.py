@@ -1,0 +1,177 @@
+"""Gathers the report. Its fields are the JSON report, which docs/reports.md describes."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from importlib.metadata import version
+
+from cachewhy import __version__
+from cachewhy.store import Row
+from cachewhy.store.connection import Connection, query
+from cachewhy.store.selection import Selection
+from cachewhy.words import moment
+
+_STEPS = (60, 300, 900, 3600, 4 * 3600, 86_400, 7 * 86_400)
+_MOST_STEPS = 100
+_MOST_STREAKS = 10
+
+
+@dataclass
+class Report:
+    period: Row
+    coverage: Row
+    totals: Row
+    findings: list[Row]
+    templates: list[Row]
+    causes: list[Row]
+    regressions: list[Row]
+    usage_exports: Row | None
+    notes: list[str]
+    versions: Row
+    schema_version: int = 1
+
+
+def stored_report(stored: Connection, selection: Selection) -> Report:
+    totals = stored.records(query("report_totals"))[0]
+    templates = ranked_templates(stored)
+    exports, coverage = usage_exports(stored), read_coverage(stored)
+    times = [row[key] for row in (totals, exports or {}) for key in ("first_at", "last_at") if row.get(key)]
+    since, until = (at and datetime.fromtimestamp(at, UTC) for at in selection[:2])
+    return Report(
+        {"since": since, "until": until, "first_at": min(times, default=None), "last_at": max(times, default=None)},
+        coverage,
+        totals,
+        ranked_findings(stored, templates),
+        templates,
+        cause_counts(stored),
+        stored.records("select * from regressions"),
+        exports,
+        [*_left_out(stored, selection), *notes(stored, totals, templates, coverage)],
+        {"cachewhy": __version__, "genai-prices": version("genai-prices")},
+    )
+
+
+def _left_out(stored: Connection, selection: Selection) -> Iterator[str]:
+    has_period = selection.since or selection.until
+    if has_period and (untimed := stored.value("select count(*) from internal.calls where started_at is null")):
+        yield f"Calls with no time, left out because a period was given: {untimed:,}."
+    if pruned_before := stored.value("select to_timestamp(pruned_before) from internal.state"):
+        yield f"Calls before {moment(pruned_before)} were pruned, and are left out of later runs too."
+
+
+def ranked_templates(stored: Connection) -> list[Row]:
+    return stored.records("select * from templates order by wasted_write_usd desc nulls last, cost_usd desc, name")
+
+
+def ranked_findings(stored: Connection, templates: list[Row]) -> list[Row]:
+    by_id = {template["template_id"]: template for template in templates}
+    findings = stored.records(query("report_findings"))
+    for finding in findings:
+        template = by_id[finding["template_id"]]
+        ratio, lost = template["hit_ratio"], finding["lost_tokens"]
+        gains = ratio is not None and lost and finding["cause"] != "write_not_reused"
+        finding["hit_ratio"] = ratio
+        finding["hit_ratio_after_fix"] = min(1, ratio + lost / template["prompt_tokens"]) if gains else None
+    return findings
+
+
+def cause_counts(stored: Connection) -> list[Row]:
+    return stored.records(
+        """select cause, count(*) as requests, sum(lost_tokens)::bigint as lost_tokens
+        from selected_calls group by cause order by requests desc, cause"""
+    )
+
+
+def versions(stored: Connection) -> list[Row]:
+    return stored.records("select * from versions order by version")
+
+
+def longest_streaks(stored: Connection) -> list[Row]:
+    return stored.records(f"select * from streaks order by requests desc, started_at limit {_MOST_STREAKS}")
+
+
+def avoidable_usd(findings: list[Row]) -> float | None:
+    """Each template's largest saving. Its fixes can overlap, so they are not added."""
+    best: dict[str, float] = {}
+    for finding in findings:
+        if finding["saving_usd"] is not None:
+            best[finding["template_id"]] = max(finding["saving_usd"], best.get(finding["template_id"], 0))
+    return sum(best.values()) if best or not findings else None
+
+
+def usage_exports(stored: Connection) -> Row | None:
+    if not stored.value("select count(*) from selected_buckets"):
+        return None
+    rows = stored.records(query("report_usage"))
+    total, by_key, by_day = ([row for row in rows if row["grain"] == grain] for grain in ("total", "key", "day"))
+    return total[0] | {
+        "least_wasted_write_usd": stored.value("select sum(least_wasted_write_usd) from usage_waste"),
+        "by_key_and_model": by_key,
+        "by_day": by_day,
+        "write_only_periods": stored.records(query("write_only_periods")),
+    }
+
+
+def read_coverage(stored: Connection) -> Row:
+    """Of every log that was read, whatever the period."""
+    formats = stored.records(
+        """select format, count(*) as files, sum(records)::bigint as records, sum(failed_calls)::bigint as failed_calls,
+        sum(replayed_responses)::bigint as replayed_responses
+        from internal.logs group by format order by records desc"""
+    )
+    kept = stored.value("select (select count(*) from internal.calls) + (select count(*) from internal.buckets)")
+    has_both = stored.value("select exists (from selected_buckets) and exists (from selected_calls)")
+    return {
+        "formats": formats,
+        "duplicates": max(0, sum(row["records"] for row in formats) - kept),
+        "failed_calls": sum(row["failed_calls"] for row in formats),
+        "replayed_responses": sum(row["replayed_responses"] for row in formats),
+        "rejects": stored.value("select count(*) from rejects"),
+        "provider_totals": stored.records(query("provider_totals")) if has_both else [],
+    }
+
+
+def timeline(stored: Connection, first_at: datetime, last_at: datetime) -> tuple[list[Row], int]:
+    """Tokens over time, and the seconds in one step."""
+    from_exports = not stored.value("select exists (from selected_calls)")
+    finest = stored.value("select max(ended_at - started_at) from selected_buckets") if from_exports else 0
+    least = max((last_at - first_at).total_seconds() / _MOST_STEPS, finest or 0)
+    seconds = next((step for step in _STEPS if step >= least), _STEPS[-1])
+    return stored.records(query("timeline"), seconds=seconds, from_exports=from_exports), seconds
+
+
+def notes(stored: Connection, totals: Row, templates: list[Row], coverage: Row) -> list[str]:
+    """What limits these figures, and what to do about it."""
+    models = ", ".join(sorted(totals["unpriced_models"] or ())[:10])
+    counts = totals | {
+        "without_bodies": totals["requests"] - totals["with_bodies"],
+        "partial": sum(template["is_partial"] for template in templates),
+        "grouped": sum(template["basis"] == "grouping" for template in templates),
+    }
+    wordings = {
+        "unpriced": "Calls with no known price, left out of all dollars: {} ({models}). "
+        "Add a price or an alias in cachewhy.toml.",
+        "partial": "Templates whose log looks partial or sampled: {}. Many of their reads have no logged write, so "
+        "their waste is an upper bound, and no finding rests on a missing call.",
+        "without_bodies": "Calls with no request body: {}. Their causes and unread writes are estimates from counts. "
+        "Log bodies to see where a prompt diverges (docs/recording.md), or name them with --field request=NAME.",
+        "grouped": "Templates with no bodies and no label, grouped by service, or by key and model: {}.",
+        "without_cache_counts": "Calls that report no cache counts, left out of the hit ratios: {}.",
+        "contradictory": "Calls whose counts contradict each other, kept and flagged: {}.",
+        "without_time": "Calls with no time: {}. Their files replay alone, in file order, at today's prices, and "
+        "nothing expires. If a log has times under an unusual name, pass --field timestamp=NAME.",
+        "with_cut_bodies": "Calls whose body the logger cut or redacted: {}. A change in the missing part cannot be "
+        "seen.",
+        "with_rebuilt_bodies": "Calls whose body the logger rebuilt: {}. Paths are into the rebuilt body. It may lack "
+        "cache markers, and key order is never blamed.",
+        "with_estimated_writes": "Calls whose write count is an estimate from their billed cache cost: {}.",
+        "with_estimated_price": "Calls whose price is an estimate, as the price list has no exact entry: {}.",
+    }
+    found = [wording.format(f"{counts[key]:,}", models=models) for key, wording in wordings.items() if counts[key]]
+    if len(coverage["formats"]) > 1 and totals["requests"]:
+        for formats, calls in stored.rows(query("double_logging")):
+            found.append(
+                f"{' and '.join(formats)} logs seem to hold the same {calls:,} calls under different ids, so they are "
+                "counted twice. Drop one with `cachewhy prune --source`."
+            )
+    return found + [note for (note,) in stored.rows("select distinct unnest(notes) from internal.logs order by all")]

@@ -1,0 +1,74 @@
+"""Block text, packed into compressed pages.
+
+A broken prefix makes a near-copy of a large block on every request. Blocks are packed in order of
+length, which puts near-copies side by side, where the compressor stores little but their differences.
+"""
+
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import NamedTuple
+
+import msgspec
+from xxhash import xxh3_64_intdigest
+
+from cachewhy import zstd
+
+PAGE_BYTES = 1 << 18
+_SORTED_BYTES = 24 << 20  # less would part near-copies where many templates interleave
+_API_KEY = re.compile(rb"-(?<=\bsk-)[A-Za-z0-9_-]{20,}")  # opens with the rarest character, for a quick search
+_decode = msgspec.msgpack.Decoder(dict[int, bytes]).decode
+
+# A block's payload by id: its role, a NUL, then its text or compact JSON. None where no text is kept.
+Texts = Callable[[int], bytes | None]
+
+
+class Page(NamedTuple):
+    page_id: int
+    block_ids: list[int]
+    data: bytes
+    is_whole: bool = True  # False where `data` holds other blocks too
+
+
+def pack(payloads: Mapping[int, bytes]) -> Iterator[Page]:
+    """`payloads` are in the order of the log. Sorting only stretches of it keeps a period's text in few pages."""
+    for stretch in _runs(payloads.items(), _SORTED_BYTES):
+        for blocks in _runs(sorted(stretch, key=lambda block: len(block[1])), PAGE_BYTES):
+            yield _page({block_id: _API_KEY.sub(_starred, payload) for block_id, payload in blocks})
+
+
+def _runs(blocks: Iterable[tuple[int, bytes]], least_bytes: int) -> Iterator[list[tuple[int, bytes]]]:
+    run, size = [], 0
+    for block in blocks:
+        run.append(block)
+        if (size := size + len(block[1])) >= least_bytes:
+            yield run
+            run, size = [], 0
+    if run:
+        yield run
+
+
+def unpack(data: bytes) -> dict[int, bytes]:
+    return _decode(zstd.decompress(data))
+
+
+def trimmed(page: Page) -> Page:
+    """The page with no text but that of its `block_ids`."""
+    if page.is_whole:
+        return page
+    keep = set(page.block_ids)
+    return _page({block_id: payload for block_id, payload in unpack(page.data).items() if block_id in keep})
+
+
+def role_and_body(payload: bytes) -> tuple[str, bytes]:
+    role, _, body = payload.partition(b"\0")
+    return role.decode(), body
+
+
+def _page(payloads: dict[int, bytes]) -> Page:
+    data = zstd.compress(msgspec.msgpack.encode(payloads), 1)
+    return Page(xxh3_64_intdigest(data), list(payloads), data)
+
+
+def _starred(key: re.Match[bytes]) -> bytes:
+    # The length stays, so that character offsets after a key are still exact.
+    return b"-".ljust(len(key[0]), b"*")

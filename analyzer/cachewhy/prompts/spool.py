@@ -1,0 +1,87 @@
+"""A scratch file of text pages, which keeps a run's prompt text out of memory and within reach of its workers."""
+
+from array import array
+from bisect import bisect_left
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+
+import polars as pl
+
+from cachewhy.prompts.layout import WIDTH
+from cachewhy.prompts.pages import Page, Texts, unpack
+
+OPEN_PAGES = 256
+_INDEX = pl.Schema({"block_id": pl.UInt64, "page_no": pl.UInt32})
+
+
+@dataclass(frozen=True)
+class Shelf:
+    """What another process needs to read a spool."""
+
+    path: Path
+    offsets: "array[int]"
+    sorted_ids: "array[int]"
+    page_numbers: "array[int]"
+
+    def texts(self) -> Texts:
+        opened = lru_cache(OPEN_PAGES)(lambda number: unpack(_read(self.path, self.offsets, number)))
+        ids, numbers = self.sorted_ids, self.page_numbers
+
+        def payload(block_id: int) -> bytes | None:
+            at = bisect_left(ids, block_id)
+            return opened(numbers[at])[block_id] if at < len(ids) and ids[at] == block_id else None
+
+        return payload
+
+
+class Spool:
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._offsets = array("Q", [0])
+        self._pages: list[tuple[int, int]] = []  # the id of each, and its number of blocks if it is whole
+        self._index = [pl.DataFrame(schema=_INDEX)]
+
+    def add(self, pages: Iterable[Page]) -> None:
+        ids: list[int] = []
+        numbers: list[int] = []
+        with self._path.open("ab") as file:
+            for page in pages:
+                ids += page.block_ids
+                numbers += [len(self._pages)] * len(page.block_ids)
+                self._pages.append((page.page_id, len(page.block_ids) if page.is_whole else 0))
+                self._offsets.append(self._offsets[-1] + file.write(page.data))
+        self._index.append(pl.DataFrame([ids, numbers], _INDEX, orient="col"))
+
+    def index(self, only: pl.Series | None = None) -> pl.DataFrame:
+        """Each block once, with the first page that holds it, in order of id."""
+        if len(self._index) > 1:
+            self._index = [pl.concat(self._index).group_by("block_id").min().sort("block_id")]
+        return self._index[0] if only is None else self._index[0].filter(pl.col("block_id").is_in(only.implode()))
+
+    def pages(self, blocks: pl.Series) -> Iterator[Page]:
+        """The pages that hold these blocks, each with only those ids."""
+        for number, ids in self.index(blocks).group_by("page_no").agg("block_id").sort("page_no").iter_rows():
+            page_id, whole_count = self._pages[number]
+            yield Page(page_id, ids, _read(self._path, self._offsets, number), len(ids) == whole_count)
+
+    def shelf(self, only: pl.Series | None = None) -> Shelf:
+        ids, numbers = self.index(only).get_columns()
+        return Shelf(self._path, self._offsets, array("Q", ids.to_list()), array("I", numbers.to_list()))
+
+
+def blocks_in(prompts: pl.Series) -> pl.Series:
+    """The distinct block ids in a column of prompts."""
+    found = [pl.Series("block_id", dtype=pl.UInt64)]
+    for some in prompts.drop_nulls().to_frame().iter_slices():
+        joined = b"".join(some.to_series().to_list())
+        ids = pl.Series([joined]).bin.reinterpret(dtype=pl.Array(pl.UInt64, len(joined) // WIDTH))
+        found.append(ids.explode().unique())
+    return pl.concat(found).unique()
+
+
+def _read(path: Path, offsets: "array[int]", number: int) -> bytes:
+    with path.open("rb") as file:
+        file.seek(offsets[number])
+        return file.read(offsets[number + 1] - offsets[number])

@@ -1,0 +1,128 @@
+"""Unit prices for a model at a time, from genai-prices, prices.toml and the user's own list."""
+
+import re
+import tomllib
+from datetime import UTC, datetime
+from functools import cache
+from importlib.resources import files
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from cachewhy.config import Config, UserPrice
+from cachewhy.providers.rules import Rulebook
+
+if TYPE_CHECKING:
+    from genai_prices.types import ModelInfo
+
+_AFFIXES = re.compile(r"^(models/|.*publishers/[^/]+/models/)|\[1m\]$")
+_RATES = ("input_mtok", "cache_read_mtok", "cache_write_mtok", "cache_write_1h_mtok", "output_mtok")
+_WRITE_MULTIPLE = 1.25
+
+
+class Band(NamedTuple):
+    """USD per million tokens, for prompts longer than `above_tokens`."""
+
+    above_tokens: int
+    input_price: float
+    read_price: float
+    write_price: float
+    long_write_price: float
+    output_price: float
+    search_price: float  # per thousand web searches
+    is_price_estimated: bool
+
+
+def band_for(bands: list[Band], prompt_tokens: int) -> Band | None:
+    return next((band for band in reversed(bands) if band.above_tokens < prompt_tokens), None)
+
+
+class PriceList:
+    def __init__(self, config: Config) -> None:
+        self._config, self._rules = config, Rulebook(config)
+
+    def changes_within_a_day(self, provider: str | None, model: str | None) -> bool:
+        listed = _listed(provider, self._config.alias_of(model))
+        prices = listed[0].prices if listed else None
+        return isinstance(prices, list) and any(hasattr(price.constraint, "start_time") for price in prices)
+
+    def bands(self, provider: str | None, model: str | None, at: float, tier: str | None, regional: bool) -> list[Band]:
+        """Empty for a model with no known price."""
+        name = self._config.alias_of(model)
+        rules = self._rules[provider, model]
+        tier_multiple = (_gaps()["tiers"] | _gaps()["provider_tiers"].get(provider, {})).get(tier, 1.0)
+        if own := self._config.price_of(model):
+            write_multiple = 1 if rules.style == "automatic" else _WRITE_MULTIPLE
+            band = _own_band(own, write_multiple, rules.long_write_multiple or write_multiple)
+            return [_scaled(band, tier_multiple, tier_multiple != 1)]
+        if not (listed := _listed(provider, name)):
+            return []
+        info, is_borrowed = listed
+        when = datetime.fromtimestamp(at, UTC)
+        standard = info.get_prices(when)
+        context = {"processing": tier, "service_tier": tier, "speed": tier} if tier else {}
+        price = info.get_prices(when, {key: str(value) for key, value in context.items()})
+        if getattr(price, "input_mtok", None) != getattr(standard, "input_mtok", None):
+            tier_multiple = 1.0
+        multiple = tier_multiple * (_gaps()["regional"] if regional else 1)
+        is_estimate = is_borrowed or tier_multiple != 1 or self.changes_within_a_day(provider, model)
+        rates = [getattr(price, rate, None) for rate in _RATES]
+        if rates[0] is None:
+            return [Band(-1, 0, 0, 0, 0, 0, 0, False)] if info.id.endswith(":free") else []
+        bands = []
+        for above in sorted({-1, *(step.start for rate in rates for step in getattr(rate, "tiers", ()))}):
+            plain, read, write, long_write, output = (_rate(rate, above) for rate in rates)
+            assert plain is not None
+            for earlier in _gaps()["earlier_reads"]:
+                if earlier["model"] in info.id.replace(".", "-") and when.date() < earlier["before"]:
+                    read = plain * earlier["multiple"]
+            write = plain if write is None else write
+            long_write = long_write or (plain * rules.long_write_multiple if rules.long_write_multiple else write)
+            searches = float(getattr(price, "web_searches_kcount", None) or 0)
+            band = Band(above, plain, plain if read is None else read, write, long_write, output or 0, searches, False)
+            bands.append(_scaled(band, multiple, is_estimate))
+        return bands
+
+
+def load() -> None:
+    """Import the price list now, which takes a quarter of a second, while something else is waited for."""
+    _listed("openai", "gpt-4o")
+
+
+@cache
+def _listed(provider: str | None, model: str | None) -> "tuple[ModelInfo, bool] | None":
+    """The price list's entry, and whether it is the model maker's price standing in for a reseller's."""
+    from genai_prices.data_snapshot import get_snapshot
+
+    name = _AFFIXES.sub("", model or "")
+    bare = re.sub(r"^.*/|^(\w+\.)?anthropic\.|-v\d+:\d+$", "", name)
+    attempts = [(name, provider), (name.removeprefix(f"{provider}/"), provider), (bare, provider), (bare, None)]
+    for reference, seller in attempts if name else ():
+        try:
+            found, info = get_snapshot().find_provider_model(reference, None, seller, None)
+        except LookupError:
+            continue
+        return info, provider is not None and found.id != provider
+    return None
+
+
+def _rate(rate: Any, above_tokens: int) -> float | None:
+    if rate is None:
+        return None
+    steps = [step.price for step in getattr(rate, "tiers", ()) if step.start <= above_tokens]
+    return float(steps[-1] if steps else getattr(rate, "base", rate))
+
+
+def _own_band(own: UserPrice, write_multiple: float, long_write_multiple: float) -> Band:
+    read = own.input if own.read is None else own.read
+    write = own.input * write_multiple if own.write is None else own.write
+    long_write = own.input * long_write_multiple if own.long_write is None else own.long_write
+    return Band(-1, own.input, read, write, long_write, own.output, 0, False)
+
+
+def _scaled(band: Band, multiple: float, is_estimate: bool) -> Band:
+    plain, read, write, long_write, output = (price * multiple for price in band[1:6])
+    return Band(band.above_tokens, plain, read, write, long_write, output, band.search_price, is_estimate)
+
+
+@cache
+def _gaps() -> dict[str, Any]:
+    return tomllib.loads(files(__package__).joinpath("prices.toml").read_text("utf-8"))

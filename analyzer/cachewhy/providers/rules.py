@@ -1,0 +1,63 @@
+"""Looks up how a model caches, from rules.toml and the user's overrides."""
+
+import re
+import tomllib
+from functools import cache
+from importlib.resources import files
+from typing import Any, Literal
+
+import msgspec
+
+from cachewhy.config import Config
+from cachewhy.errors import ConfigError
+
+_NOT_RULES = ("model", "provider", "checked", "source")
+
+
+class Rules(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    # markers: only where the request says. implicit: also at the last message. automatic: any prefix.
+    style: Literal["markers", "implicit", "automatic"]
+    minimum_tokens: int
+    lifetime_seconds: float
+    long_lifetime_seconds: float | None = None
+    long_write_multiple: float | None = None
+    reads_renew_long_lifetime: bool = True
+    retention_seconds: dict[str, float] = {}
+    lookback_blocks: int | None = None
+    merges_tool_runs: bool = False
+    step_tokens: int = 1
+    cold_calls: int = 1
+    system_before_tools: bool = False
+    # The settings whose change loses the whole prompt, all after the tools, or the messages only.
+    prompt_settings: tuple[str, ...] = ()
+    system_settings: tuple[str, ...] = ()
+    message_settings: tuple[str, ...] = ()
+
+
+class Rulebook(dict[tuple[str | None, str | None], Rules]):
+    """Rules by (provider, model), worked out on first use."""
+
+    def __init__(self, config: Config) -> None:
+        self.config = config
+
+    def __missing__(self, key: tuple[str | None, str | None]) -> Rules:
+        provider, model = key[0] or "", key[1] or ""
+        name = _searchable(self.config.alias_of(model) or "")
+        merged: dict[str, Any] = {}
+        try:
+            for entry in [*_shipped(), *self.config.rules]:
+                if re.search(entry.get("model", ""), name) and re.search(entry.get("provider", ""), provider):
+                    merged |= entry
+            self[key] = msgspec.convert({k: v for k, v in merged.items() if k not in _NOT_RULES}, Rules)
+        except (msgspec.ValidationError, re.error, TypeError) as error:
+            raise ConfigError(f"A [[rules]] entry in cachewhy.toml is wrong: {error}.") from None
+        return self[key]
+
+
+def _searchable(model: str) -> str:
+    return model.lower().replace(".", "-")
+
+
+@cache
+def _shipped() -> list[dict[str, Any]]:
+    return list(tomllib.loads(files(__package__).joinpath("rules.toml").read_text("utf-8"))["rules"])

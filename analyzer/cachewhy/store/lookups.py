@@ -1,0 +1,72 @@
+"""Fetches single calls and their text. It needs no frame library, so that short commands start quickly."""
+
+from array import array
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
+from typing import Any
+
+from cachewhy.prompts.pages import Page, Texts, unpack
+from cachewhy.store import Row
+from cachewhy.store.connection import Connection
+
+_RANGE_ROWS = 64
+
+
+def template_named(stored: Connection, identifier: str) -> str | None:
+    found: str | None = stored.value(
+        """select template_id from internal.templates where $id in (template_id, name)
+        union all select template_id from internal.template_aliases where alias_id = $id
+        union all select template_id from internal.findings where finding_id = $id""",
+        id=identifier,
+    )
+    return found
+
+
+def calls_where(stored: Connection, column: str, values: Sequence[object]) -> dict[Any, Row]:
+    if not values:
+        return {}
+    # In two steps, so that only the wanted rows of the wide columns are read.
+    rows = stored.rows(f"select rowid from internal.calls where {column} in (select unnest($wanted))", wanted=values)
+    listed = ", ".join(str(row) for (row,) in rows) or "null"
+    return {call[column]: call for call in stored.records(f"select * from internal.calls where rowid in ({listed})")}
+
+
+def call_named(stored: Connection, request_id: str | None) -> Row | None:
+    return calls_where(stored, "request_id", [request_id] if request_id else []).get(request_id)
+
+
+def request_of(stored: Connection, call: Row) -> Row:
+    """A stored call's row of the `requests` view."""
+    return stored.records(f"select * from requests where call_no = {call['call_no']}")[0]
+
+
+def distinct_blocks(prompts: Iterable[bytes | None]) -> set[int]:
+    ids: set[int] = set()
+    for blocks in filter(None, prompts):
+        ids.update(array("Q", blocks))
+    return ids
+
+
+def pages_holding(stored: Connection, block_ids: Iterable[int]) -> list[Page]:
+    """Each with only the ids that were asked for."""
+    wanted = stored.rows(
+        """select page_id, list(block_id) from internal.blocks
+        where block_id in (select unnest(string_split(nullif($ids, ''), ' '))::ubigint) group by page_id""",
+        ids=" ".join(map(str, block_ids)),  # as text, which binds far faster than a list
+    )
+    listed = ", ".join(str(page_id) for page_id, _ in wanted) or "null"
+    # By ranges of rows, because DuckDB reads every page's data to answer a list.
+    ranges = stored.rows(
+        f"select min(rowid), max(rowid) from internal.pages where page_id in ({listed}) group by rowid // {_RANGE_ROWS}"
+    )
+    in_range = "select page_id, data from internal.pages where rowid between {} and {}"
+    data = {page_id: packed for bounds in ranges for page_id, packed in stored.rows(in_range.format(*bounds))}
+    return [Page(page_id, ids, data[page_id], is_whole=False) for page_id, ids in wanted]
+
+
+def stored_texts(stored: Connection, prompts: Iterable[bytes | None]) -> Texts:
+    """The text of these prompts' blocks. It stays readable after the connection is closed."""
+    pages = pages_holding(stored, distinct_blocks(prompts))
+    numbers = {block_id: number for number, page in enumerate(pages) for block_id in page.block_ids}
+    opened = lru_cache(64)(lambda number: unpack(pages[number].data))
+    return lambda block_id: opened(numbers[block_id])[block_id] if block_id in numbers else None

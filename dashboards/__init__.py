@@ -1,1 +1,0 @@
-"""The Streamlit app. It calls `analyzer` and draws the answers."""

@@ -1,0 +1,1 @@
+"""The Streamlit app. It calls `cachewhy` and draws the answers."""

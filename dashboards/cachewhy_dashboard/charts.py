@@ -1,0 +1,129 @@
+"""The charts, as Vega-Lite. They hold no log text, and their times are UTC."""
+
+from datetime import UTC, datetime, timedelta
+from typing import Any
+
+import streamlit as st
+
+from cachewhy.jobs.pages.browsing import TemplateHistory
+from cachewhy.store import Row
+from cachewhy.words import moment, spoken
+
+Spec = dict[str, Any]
+_GREEN, _AMBER, _GREY, _RED, _INDIGO = "#12a08a", "#f0a030", "#8b94a7", "#e5484d", "#6d6af0"
+_KINDS = {"Read": "read_tokens", "Written": "write_tokens", "Uncached": "uncached_tokens"}
+_TIME: Spec = {
+    "field": "at",
+    "type": "temporal",
+    "title": None,
+    "scale": {"type": "utc"},
+    "axis": {
+        "grid": False,
+        "tickCount": 8,
+        "labelExpr": "utcFormat(datum.value, datum.value % 86400000 ? '%H:%M'"
+        " : utcdate(datum.value) == 1 && !utcmonth(datum.value) ? '%Y' : '%b %d')",
+    },
+}
+_LEAST_STEPS = 9
+_WHEN = {"field": "when", "title": "From"}
+_GAP_TICKS = {
+    1: "1 s",
+    10: "10 s",
+    60: "1 min",
+    300: "5 min",
+    900: "15 min",
+    3600: "1 h",
+    21_600: "6 h",
+    86_400: "1 day",
+}
+
+
+def tokens_over_time(steps: list[Row], seconds: int) -> None:
+    values = []
+    for step in steps:
+        below = 0
+        for kind, column in _KINDS.items():
+            bar = {"kind": kind, "tokens": step[column], "below": below, "above": below + step[column]}
+            values.append(_at(step["at"]) | bar | {"until": _ms(step["at"] + timedelta(seconds=0.86 * seconds))})
+            below += step[column]
+    # A margin around few steps, so that one bar does not fill the chart.
+    first, last = _ms(steps[0]["at"]), _ms(steps[-1]["at"]) + 1000 * seconds
+    margin = max(0, _LEAST_STEPS * 1000 * seconds - (last - first)) / 2
+    scale = {"domain": list(_KINDS), "range": [_GREEN, _AMBER, _GREY]}
+    encoding = {
+        "x": _TIME | {"scale": {"type": "utc", "domain": [first - margin, last + margin]}},
+        "x2": {"field": "until"},
+        "y": {"field": "above", "type": "quantitative", "title": None, "axis": {"format": "~s", "tickCount": 4}},
+        "y2": {"field": "below"},
+        "color": {"field": "kind", "scale": scale, "legend": {"orient": "top", "title": None, "offset": 4}},
+        "tooltip": [_WHEN, {"field": "kind", "title": "Input"}, {"field": "tokens", "title": "Tokens", "format": ","}],
+    }
+    _show({"data": {"values": values}, "mark": "rect", "encoding": encoding}, 220, "Input tokens over time")
+
+
+def hit_ratio_over_time(history: TemplateHistory) -> None:
+    ratios = [_at(step["at"]) | {"ratio": step["hit_ratio"]} for step in history.steps]
+    streaks = [_at(s["started_at"]) | {"until": _ms(s["ended_at"])} for s in history.streaks if s["started_at"]]
+    versions = [_at(v["started_at"]) | {"name": f"Version {v['version']}"} for v in history.versions if v["path"]]
+    ratio = {"field": "ratio", "type": "quantitative", "title": None, "scale": {"domain": [0, 1]}}
+    layers = [
+        _layer(streaks, {"type": "rect", "color": _RED, "opacity": 0.1}, x=_TIME, x2={"field": "until"}),
+        _layer(
+            ratios,
+            {"type": "line", "color": _INDIGO, "point": {"size": 16, "color": _INDIGO}},
+            x=_TIME,
+            y=ratio | {"axis": {"format": "%", "tickCount": 4}},
+            tooltip=[_WHEN, {"field": "ratio", "title": "Hit ratio", "format": ".1%"}],
+        ),
+        *_marks(versions, _TIME),
+    ]
+    _show({"layer": layers}, 230, "Hit ratio over time")
+
+
+def gaps(ranges: list[Row], lifetime: float) -> None:
+    values = [
+        row
+        | {"gap": f"about {spoken(row['from_seconds'])}", "until": 0.96 * row["to_seconds"], "at": row["from_seconds"]}
+        for row in ranges
+    ]
+    domain = [min(lifetime / 30, values[0]["at"]), max(lifetime * 12, values[-1]["until"])]
+    names = " : ".join(f"datum.value == {seconds} ? '{name}'" for seconds, name in _GAP_TICKS.items())
+    axis = {"values": list(_GAP_TICKS), "labelExpr": f"{names} : ''", "grid": False}
+    x = {"field": "at", "type": "quantitative", "title": None, "scale": {"type": "log", "domain": domain}, "axis": axis}
+    bars = _layer(
+        values,
+        {"type": "rect"},
+        x=x,
+        x2={"field": "until"},
+        y={"field": "requests", "type": "quantitative", "title": None, "axis": {"format": "~s", "tickCount": 3}},
+        y2={"datum": 0},
+        color={"condition": {"test": "datum.is_late", "value": _AMBER}, "value": _GREEN},
+        tooltip=[{"field": "gap", "title": "Gap"}, {"field": "requests", "title": "Requests", "format": ","}],
+    )
+    limit = _marks([{"at": lifetime, "name": f"Lifetime, {spoken(lifetime)}"}], x)
+    _show({"layer": [bars, *limit]}, 190, "Gaps between requests")
+
+
+def _marks(values: list[Row], x: Spec) -> list[Spec]:
+    label = {"type": "text", "align": "left", "dx": 4, "dy": -8, "color": _GREY, "fontWeight": 600}
+    return [
+        _layer(values, {"type": "rule", "strokeDash": [4, 3], "color": _GREY, "strokeWidth": 1.5}, x=x),
+        _layer(values, label, x=x, y={"value": 0}, text={"field": "name"}),
+    ]
+
+
+def _layer(values: list[Row], mark: Spec, **encoding: object) -> Spec:
+    return {"data": {"values": values}, "mark": mark, "encoding": encoding} if values else {}
+
+
+def _at(at: datetime) -> Row:
+    return {"at": _ms(at), "when": moment(at.replace(tzinfo=at.tzinfo or UTC))}
+
+
+def _ms(at: datetime) -> float:
+    return at.replace(tzinfo=at.tzinfo or UTC).timestamp() * 1000
+
+
+def _show(spec: Spec, height: int, description: str) -> None:
+    layers = [layer for layer in spec.get("layer", [spec]) if layer]
+    st.vega_lite_chart(spec={"layer": layers, "padding": {"top": 6}}, height=height, width="stretch", alt=description)

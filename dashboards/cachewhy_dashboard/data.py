@@ -1,0 +1,82 @@
+"""Which database is shown, and answers from it that are remembered until its file changes."""
+
+import os
+import tempfile
+from collections.abc import Callable, Hashable
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import polars as pl
+import streamlit as st
+
+from cachewhy.analysis.changes import CHANGES
+from cachewhy.config import load_config
+from cachewhy.jobs import predicting
+from cachewhy.jobs.pages import browsing, uploading
+from cachewhy.providers.rules import Rulebook, Rules
+from cachewhy.store import Row
+from cachewhy.store.database import database_path, reading
+from cachewhy.store.selection import EVERYTHING, Selection
+
+T = TypeVar("T")
+Version = tuple[Path, int, int]
+
+
+def own_database() -> Path:
+    return database_path(None).resolve()
+
+
+def shows_samples() -> bool:
+    return st.query_params.get("data", "samples" if os.environ.get("CACHEWHY_SAMPLES") else "own") == "samples"
+
+
+def database() -> Path:
+    if not shows_samples():
+        return own_database()
+    return Path(os.environ.get("CACHEWHY_SAMPLES") or Path(_samples_folder().name) / "samples.duckdb")
+
+
+def is_empty(db: Path | None = None) -> bool:
+    db = db or database()
+    return not db.exists() or not db.stat().st_size or fetch(browsing.catalogue, db=db).is_empty
+
+
+def catalogue() -> browsing.Catalogue:
+    return fetch(browsing.catalogue)
+
+
+def fetch(job: Callable[..., T], *arguments: Hashable, within: Selection = EVERYTHING, db: Path | None = None) -> T:
+    """`job(connection, *arguments)`. All visitors share the answer, so it must not be changed."""
+    return cast(T, _answer(_version(db or database()), within, job, arguments))
+
+
+def prediction(change: str, within: Selection) -> pl.DataFrame:
+    return _prediction(_version(database()), within, change)
+
+
+def rules_for(call: Row) -> Rules:
+    return Rulebook(load_config())[call["provider"], call["model"]]
+
+
+def _version(db: Path) -> Version:
+    status = db.stat()
+    return db, status.st_mtime_ns, status.st_size
+
+
+@lru_cache(128)
+def _answer(version: Version, within: Selection, job: Callable[..., Any], arguments: tuple[Hashable, ...]) -> Any:
+    with reading(version[0], within) as stored:
+        return job(stored, *arguments)
+
+
+@lru_cache(128)
+def _prediction(version: Version, within: Selection, change: str) -> pl.DataFrame:
+    return predicting.what_if(version[0], [CHANGES[change]], None, within, load_config())
+
+
+@st.cache_resource(show_spinner="Analysing the samples")
+def _samples_folder() -> "tempfile.TemporaryDirectory[str]":
+    folder = tempfile.TemporaryDirectory(prefix="cachewhy-samples-")
+    uploading.build_samples(Path(folder.name) / "samples.duckdb")
+    return folder

@@ -1,0 +1,88 @@
+"""The filters in the sidebar, and the selection that they stand for."""
+
+from datetime import UTC, date, datetime
+
+import streamlit as st
+
+from cachewhy.errors import ConfigError
+from cachewhy.jobs.pages import browsing
+from cachewhy.store.lookups import template_named
+from cachewhy.store.selection import EVERYTHING, Selection
+from cachewhy.times import duration
+from cachewhy_dashboard import address, data, drawing
+
+_PERIODS = {
+    "all": "All time",
+    "1h": "Newest hour",
+    "24h": "Newest 24 hours",
+    "7d": "Newest 7 days",
+    "30d": "Newest 30 days",
+    "dates": "Between dates",
+}
+
+
+def selection() -> Selection:
+    period, newest = _period(), data.catalogue().last_at
+    since = until = None
+    if period == "dates":
+        first, last = (datetime(day.year, day.month, day.day, tzinfo=UTC).timestamp() for day in _dates())
+        since, until = first, last + duration("1d")
+    elif period != "all" and newest:
+        since = newest - duration(period)
+    return Selection(since, until, **{key: tuple(st.query_params.get_all(key)) for key in address.FILTERS})
+
+
+def of_template(template_id: str) -> Selection:
+    return selection()._replace(template_id=(template_id,))
+
+
+def linked_template() -> str | None:
+    """The template that the address names, by its own id or by a finding's."""
+    if not (named := st.query_params.get("template")):
+        return None
+    if template_id := data.fetch(template_named, named):
+        return template_id
+    raise ConfigError(f"No template or finding is called {named!r}. The Templates page lists them.")
+
+
+def typical_request(within: Selection) -> str | None:
+    """The example of the first finding, else the newest miss or call."""
+    examples = (finding["example_request_id"] for finding in data.fetch(browsing.ranking, within=within).findings)
+    return next(filter(None, examples), None) or data.fetch(browsing.newest_request, within=within)
+
+
+def draw(page: str) -> None:
+    catalogue = data.catalogue()
+    drawing.draw("parts", "filters_heading", page, selection() != EVERYTHING)
+    if catalogue.last_at:
+        address.choose("Time (UTC)", "period", list(_PERIODS), _period(), _PERIODS.__getitem__, resets=("from", "to"))
+    if _period() == "dates":
+        _choose_dates()
+    for key, label in address.FILTERS.items():
+        if catalogue.choices.get(key) or key in st.query_params:
+            describe = drawing.template_name if key == "template_id" else str
+            address.choose_many(label, key, catalogue.choices.get(key, ()), describe)
+
+
+def _period() -> str:
+    period = st.query_params.get("period", "all")
+    return period if period in _PERIODS else "all"
+
+
+def _dates() -> tuple[date, date]:
+    def day(key: str, otherwise: float | None) -> date:
+        try:
+            return date.fromisoformat(st.query_params.get(key, ""))
+        except ValueError:
+            return datetime.fromtimestamp(otherwise or 0, UTC).date()
+
+    first, last = sorted((day("from", data.catalogue().first_at), day("to", data.catalogue().last_at)))
+    return first, last
+
+
+def _choose_dates() -> None:
+    first, last = _dates()
+    chosen = st.date_input("Dates (UTC)", (first, last), format="YYYY-MM-DD")
+    if len(chosen) == 2 and chosen != (first, last):
+        st.query_params.update({"from": chosen[0].isoformat(), "to": chosen[1].isoformat()})
+        st.rerun()

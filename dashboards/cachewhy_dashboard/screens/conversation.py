@@ -1,0 +1,33 @@
+"""One agent run, turn by turn."""
+
+import streamlit as st
+
+from cachewhy.jobs.pages import inspecting
+from cachewhy.store import Row
+from cachewhy.words import counted, moment
+from cachewhy_dashboard import address, data, drawing, filters
+
+
+def describe(run: Row) -> str:
+    name = run["conversation"] or moment(run["started_at"])
+    counts = f"{counted(run['turns'], 'turn')}, {counted(run['rebuilds'], 'rebuild')}"
+    return f"{name} · {counts} · {drawing.template_name(run['template_id'])}"
+
+
+drawing.heading("Conversation", "A healthy run reads all that came before. A rebuild pays for it again.")
+within = filters.selection()
+runs = {run["request_id"]: run for run in data.fetch(inspecting.conversations, within=within)}
+request_id = st.query_params.get("request") or next(iter(runs), None) or filters.typical_request(within)
+if not request_id:
+    drawing.nothing_selected()
+    st.stop()
+
+shown = data.fetch(inspecting.conversation_around, request_id)
+if runs:
+    current = next((turn["request_id"] for turn in shown.turns if turn["request_id"] in runs), None)
+    address.choose("Conversations, by tokens lost", "request", list(runs), current, lambda key: describe(runs[key]))
+if shown.basis == "neighbours":
+    name = drawing.template_name(shown.turns[0]["template_id"])
+    advice = "Log a conversation id with each call to follow single runs."
+    drawing.notice(f"This request is in no known conversation, so these are the calls around it in “{name}”. {advice}")
+drawing.draw("conversation", "turns", shown, request_id)

@@ -1,0 +1,80 @@
+"""The templates side by side, or the history of one."""
+
+import streamlit as st
+
+from cachewhy.jobs.pages import browsing
+from cachewhy.words import counted, period, plain
+from cachewhy_dashboard import address, charts, data, drawing, filters
+
+MOST_ROWS = 300
+COLUMNS = {
+    "name": "Template",
+    "requests": "Requests",
+    "hit_ratio": "Hit ratio",
+    "cost_usd": "Spend",
+    "wasted_write_usd": "Wasted writes",
+    "avoidable_usd": "Avoidable",
+}
+BASES = {"label": "Labelled in the log", "discovered": "Discovered from its prompts"}
+
+
+def list_all() -> None:
+    within = filters.selection()
+    templates = data.fetch(browsing.ranking, within=within).templates
+    drawing.heading("Templates", "A template is the requests that one piece of your code builds.")
+    if not templates:
+        drawing.nothing_selected()
+        return
+    sort = asked if (asked := st.query_params.get("sort", "")) in COLUMNS else "wasted_write_usd"
+    is_descending = st.query_params.get("order") != "up"
+    rows = sorted((row for row in templates if row[sort] is not None), key=lambda row: row[sort], reverse=is_descending)
+    rows += [row for row in templates if row[sort] is None]
+    trends = data.fetch(browsing.trends, within=within)
+    drawing.draw("templates", "listing", rows[:MOST_ROWS], trends, COLUMNS, sort, is_descending)
+    if rows[MOST_ROWS:]:
+        drawing.notice(f"And {counted(len(rows) - MOST_ROWS, 'more template')}. Sort or filter to see them.")
+
+
+def show_one(template_id: str) -> None:
+    within, back = filters.of_template(template_id), ("Templates", address.link("templates"))
+    ranking = data.fetch(browsing.ranking, within=within)
+    if not ranking.templates:
+        drawing.heading(drawing.template_name(template_id), back=back)
+        drawing.nothing_selected()
+        return
+    template, history = ranking.templates[0], data.fetch(browsing.template_history, within=within)
+    basis = BASES.get(template["basis"], "Grouped by service, key or model")
+    seen = period(template["first_seen_at"], template["last_seen_at"])
+    models = f"{history.usual['models']} models" if history.usual["models"] > 1 else plain(history.usual["model"])
+    drawing.heading(template["name"], f"{basis} · {models} · {seen}", back)
+    drawing.draw("templates", "figures", template)
+    drawing.draw("parts", "findings", ranking.findings, is_of_one_template=True)
+    if history.steps:
+        drawing.section(
+            "Hit ratio over time", "UTC. Shading marks a streak of misses, and a dashed line a new version."
+        )
+        charts.hit_ratio_over_time(history)
+    drawing.draw("templates", "strip", history, template["requests"])
+    left, right = st.columns(2, gap="medium")
+    with left:
+        lifetime = browsing.lifetime_seconds(history.usual, data.rules_for(history.usual))
+        drawing.section("Gaps between requests", "Past the lifetime, the cache is cold.")
+        if gaps := data.fetch(browsing.request_gaps, lifetime, within=within):
+            charts.gaps(gaps, lifetime)
+        else:
+            drawing.notice("This needs two requests with times. Log a timestamp with each call.")
+    with right:
+        if history.latency:
+            measure = "Time to the first token" if history.latency[0]["is_first_token"] else "Time to the last token"
+            drawing.section("Latency", f"{measure}. Cold starts count as misses.")
+            drawing.draw("templates", "latency", history.latency)
+        else:
+            drawing.section("Latency")
+            drawing.notice("Log first_token_ms or duration_ms to compare hits with misses.")
+    drawing.draw("templates", "events", history)
+
+
+if linked := filters.linked_template():
+    show_one(linked)
+else:
+    list_all()
