@@ -6,7 +6,7 @@ from cachewhy.errors import StoreError
 from cachewhy.store import schema
 from cachewhy.store.connection import sql_files
 
-VERSION = len(sql_files("migrations"))
+VERSION = schema.current_format()
 
 
 @pytest.fixture
@@ -16,7 +16,7 @@ def log(tool):
 
 
 def with_migrations(monkeypatch, *more):
-    later = sql_files("migrations") | {f"later_{number}": sql for number, sql in enumerate(more)}
+    later = sql_files("migrations") | {f"{number}_later": sql for number, sql in enumerate(more, VERSION + 1)}
     monkeypatch.setattr(schema, "sql_files", lambda folder: later if folder == "migrations" else sql_files(folder))
 
 

@@ -17,7 +17,7 @@ from cachewhy_samples.exports import WRITERS, sample_records, write_samples
 from cachewhy_samples.provider import exchanges
 from cachewhy_samples.writing import Writer
 
-SAMPLES = {path.stem: path for path in (ROOT / "sample_logs" / "formats").iterdir()}
+SAMPLES = {path.stem: path for path in sorted((ROOT / "sample_logs" / "formats").iterdir())}
 WITH_BODIES = ("exchange", "litellm", "bedrock", "har", "helicone", "batch", "langfuse", "langsmith", "opentelemetry")
 
 
@@ -49,7 +49,7 @@ def test_sample_is_claimed_by_exactly_one_format(name, tmp_path):
     assert claims == {name.partition(".")[0]}
 
 
-@pytest.mark.parametrize("name", WRITERS.keys() - {"cost-export"})
+@pytest.mark.parametrize("name", sorted(WRITERS.keys() - {"cost-export"}))
 def test_sample_has_the_totals_of_its_traffic(samples, name):
     expected = totals_of(sample_records(name))
     if name.startswith("anthropic"):

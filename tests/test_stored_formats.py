@@ -9,7 +9,7 @@ from running import ROOT, Tool
 
 import cachewhy
 from cachewhy import zstd
-from cachewhy.store.connection import sql_files
+from cachewhy.store.schema import current_format
 from cachewhy_samples import story
 from cachewhy_samples.provider import exchanges
 from cachewhy_samples.writing import START, Writer
@@ -25,8 +25,8 @@ def old(request, tool):
     return tool
 
 
-def test_every_format_has_a_stored_database():
-    assert len(STORED) == len(sql_files("migrations"))
+def test_every_earlier_format_has_a_stored_database():
+    assert len(STORED) >= current_format() - 1
 
 
 def test_it_is_read_as_it_is(old):

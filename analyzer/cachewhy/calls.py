@@ -17,6 +17,7 @@ ESTIMATED_WRITES = 128
 REGIONAL = 256
 EXPLICIT_ONLY = 512  # the request turned the provider's own breakpoint off
 UNTIMED_GAP = 1024  # the time is that of a copy, so gaps before it mean nothing
+TOP_LEVEL_MARKER = 2048  # the request asked the provider to mark its last block
 
 # What a record shows about whether its input count holds the cached tokens.
 INCLUDES, EXCLUDES, UNCLEAR = "includes", "excludes", "unclear"
@@ -31,7 +32,6 @@ class Prompt(msgspec.Struct, gc=False):
     layout: bytes
     tool_blocks: int
     head_blocks: int  # tools and instructions: what comes before the conversation
-    settings: str  # JSON object of the parameters that can break a cache
     retention: str | None
     wording: int  # the instructions, without digits
     variant: int  # the head, exactly
@@ -61,8 +61,18 @@ class Call(msgspec.Struct, gc=False):
     label: str | None = None
     conversation: str | None = None
     scope: str | None = None
+    cache_key: str | None = None  # the request's own key, with which `scope` ends
+    route: str | None = None  # the deployment or host that served it, which may or may not have a cache of its own
+    settings: str | None = None  # JSON object of the request's parameters that differ from their default
+    tool_calls: int | None = None  # in the response; for logs without bodies, which hide how wide the next turn is
     api_key: str | None = None
     service: str | None = None
+    team: str | None = None
+    end_user: str | None = None
+    project: str | None = None
+    agent: str | None = None
+    client: str | None = None
+    client_version: str | None = None
     tags: str | None = None
     # Only for the format's `combine`: the key that other records know this call by, what it shows about its input
     # count, and the library that counted it.

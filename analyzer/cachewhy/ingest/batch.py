@@ -6,13 +6,13 @@ import msgspec
 import polars as pl
 from xxhash import xxh3_128_hexdigest
 
-from cachewhy.calls import BUCKET_COLUMNS, REGIONAL, Bucket, Call, calls_frame, to_frame
+from cachewhy.calls import BUCKET_COLUMNS, Bucket, Call, calls_frame, to_frame
 from cachewhy.config import Config
 from cachewhy.frames import stacked, with_categories
 from cachewhy.ingest.apis.requests import PromptReader, Request
+from cachewhy.ingest.completion import complete
 from cachewhy.prompts.pages import Page, pack
 from cachewhy.prompts.sketch import Sketch
-from cachewhy.providers.names import endpoint, provider_of_model, region_costs_more
 from cachewhy.providers.rules import Rulebook
 
 _CALLS_PER_FRAME = 2048  # few enough to stay in the processor's cache, which makes framing them three times faster
@@ -72,15 +72,7 @@ class Batch:
 
     def add(self, call: Call, request: Request | None = None, url: str | None = None) -> None:
         """Complete a call from its request and URL, and keep it."""
-        provider, model, region = endpoint(url)
-        if not call.model:
-            call.model = (request and (request.model or request.modelId)) or model
-        call.provider = call.provider or provider or provider_of_model(call.model)
-        if model and provider == "aws" and "application-inference-profile" not in model:
-            call.model = model.rpartition("/")[2]  # unlike the response's name, it tells regional from global prices
-        if region:
-            call.scope = call.scope or region
-            call.flags |= REGIONAL if region_costs_more(call.provider, call.model) else 0
+        complete(call, request, url)
         if request:
             self._prompts.attach(call, request, self._rules[call.provider, call.model])
         if not call.request_id:
@@ -101,7 +93,7 @@ class Batch:
         self._frame_calls(least=1)
         calls, buckets = with_categories(stacked(self._frames, {}).rechunk()), to_frame(self._buckets, BUCKET_COLUMNS)
         pages = list(pack(prompts.splitter.payloads))
-        return Parsed(self._tallies, calls, buckets, self.links, pages, prompts.sketches)
+        return Parsed(self._tallies, calls, buckets, self.links, pages, prompts.wordings.sketches)
 
     def _frame_calls(self, least: int = _CALLS_PER_FRAME) -> None:
         if len(self._calls) >= least:

@@ -116,5 +116,5 @@ def _from_file(path: Path) -> tuple[Row, Texts]:
         raise InputError(f"{path} is not one JSON request body: {error}.") from None
     if not call.prompt:
         raise InputError(f"{path} has no messages. Give a request body as it is sent to the provider.")
-    sent = {"model": request and request.model, "scope": call.scope}
+    sent = {"model": request and request.model, "scope": call.scope, "settings": call.settings}
     return msgspec.structs.asdict(call.prompt) | sent, reader.splitter.payloads.get

@@ -29,10 +29,14 @@ def views() -> list[View]:
     return found
 
 
+def current_format() -> int:
+    return max(map(_format_of, sql_files("migrations")))
+
+
 def is_current(connection: Connection) -> bool:
     """Raises for a file that is not ours, or is from a later version."""
     version, views_hash = _stamp(connection)
-    return version == len(sql_files("migrations")) and views_hash == _views_hash()
+    return version == current_format() and views_hash == _views_hash()
 
 
 def check_readable(connection: Connection) -> None:
@@ -44,15 +48,15 @@ def check_readable(connection: Connection) -> None:
 def upgrade(connection: Connection) -> None:
     """Run within a transaction, so that the file is never left between formats."""
     version, _ = _stamp(connection)
-    migrations = list(sql_files("migrations").values())
-    statements = [*migrations[version:], sql_files("views")["00_macros"]]
+    statements = [sql for name, sql in sql_files("migrations").items() if _format_of(name) > version]
+    statements += [sql_files("views")["00_macros"]]
     for view in views():
         statements.append(f"create or replace view {view.name} as\n{view.sql}")
         statements.append(f"comment on view {view.name} is {literal(view.comment)}")
         statements += [
             f'comment on column {view.name}."{name}" is {literal(text)}' for name, text in view.columns.items()
         ]
-    statements.append(f"update internal.state set format_version = {len(migrations)}, views_hash = '{_views_hash()}'")
+    statements.append(f"update internal.state set format_version = {current_format()}, views_hash = '{_views_hash()}'")
     connection.rows("\n;".join(statements))
     # The views that a period shadows pass a whole table on, so their files name no columns.
     passed_on = connection.rows(
@@ -70,11 +74,16 @@ def _stamp(connection: Connection) -> tuple[int, str | None]:
     if ("internal", "state", True) not in tables:
         raise StoreError(f"{connection.path} is a database of some other program. Choose another file with --db.")
     version, views_hash = connection.rows("select format_version, views_hash from internal.state")[0]
-    if version > len(sql_files("migrations")):
+    if version > current_format():
         raise StoreError(
             f"{connection.path} was written by a newer cachewhy (format {version}). Upgrade cachewhy to use it."
         )
     return version, views_hash
+
+
+def _format_of(migration: str) -> int:
+    """A migration's name opens with the number of its format. One format may take several."""
+    return int(migration.partition("_")[0])
 
 
 def _views_hash() -> str:

@@ -1,7 +1,8 @@
 """Writes the same exchange records in every format that cachewhy reads.
 
 `WRITERS[name](records, path)` writes one file. A name is that of the format, then a dot and the form if it has several.
-The shapes follow the producers', with fewer fields. `python -m cachewhy_samples.exports` writes sample_logs/formats/ again.
+The shapes follow the producers', with fewer fields. `python -m cachewhy_samples.exports` writes the files in
+sample_logs/formats/ again.
 """
 
 from pathlib import Path

@@ -179,7 +179,7 @@ def turns_from(calls: pl.DataFrame, rulebook: Rulebook) -> Iterator[Turn]:
 def _contexts(
     rules: Rules, provider: str | None, model: str | None, scope: str | None, settings: str
 ) -> tuple[int, int, int]:
-    sent = msgspec.json.decode(settings)
+    sent = msgspec.json.decode(settings or "{}")
     tiers = (rules.prompt_settings, rules.system_settings, rules.message_settings)
     tools, system, messages = (tuple(map(sent.get, names)) for names in tiers)
     cache = (provider, model, scope, tools)

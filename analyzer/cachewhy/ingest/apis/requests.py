@@ -7,17 +7,13 @@ import msgspec
 from msgspec import Raw
 from xxhash import xxh3_64_intdigest
 
-from cachewhy.calls import EXPLICIT_ONLY, PREWARM, SERVER_STATE, Call, Prompt
-from cachewhy.ingest.apis.blocks import Part, Splitter, joined, lifetime, once
+from cachewhy.calls import EXPLICIT_ONLY, PREWARM, SERVER_STATE, TOP_LEVEL_MARKER, Call, Prompt
+from cachewhy.ingest.apis.blocks import Part, Splitter, joined, lifetime
 from cachewhy.ingest.apis.settings import PARAMETERS, settings_of
+from cachewhy.ingest.apis.wordings import Wordings
 from cachewhy.prompts import layout as at
-from cachewhy.prompts.sketch import Sketch, sketch, wording
 from cachewhy.providers.rules import Rules
 
-# A system prompt shorter than this says too little, so the first message helps to tell templates apart.
-TELLING_INSTRUCTION_BYTES = 200
-
-_PIECE_BYTES = 1024
 _NULL = Raw(b"null")
 _NOTHING = Part()
 _parameters = attrgetter(*PARAMETERS)
@@ -96,9 +92,7 @@ class PromptReader:
 
     def __init__(self) -> None:
         self.splitter = Splitter()
-        self.sketches: dict[int, Sketch] = {}
-        self._wordings: dict[bytes, int] = {}
-        self._worded_pieces: dict[int, bytes] = {}
+        self.wordings = Wordings(self.splitter.payloads)
 
     def attach(self, call: Call, request: Request, rules: Rules) -> None:
         split = self.splitter
@@ -131,40 +125,20 @@ class PromptReader:
             layout,
             len(tools.blocks) // at.WIDTH,
             head_bytes // at.WIDTH,
-            settings_of(msgspec.json.encode(_parameters(request))),
             retention and str(retention),
-            self._wording(instructions, first, tools),
+            self.wordings.key(instructions, first, tools),
             xxh3_64_intdigest(blocks[:head_bytes]),
             xxh3_64_intdigest(blocks[: head_bytes + len(first.blocks)]),
             xxh3_64_intdigest(blocks[: at.WIDTH * len(layout[at.MARKER_BYTE :: at.WIDTH].rstrip(b"\0"))] or blocks),
             int.from_bytes(blocks[-at.WIDTH :], "little"),
         )
+        call.settings = settings_of(msgspec.json.encode(_parameters(request)))
         call.flags |= _flags(request, options)
         if call.write_tokens and call.long_write_tokens is None:
             call.long_write_tokens = call.write_tokens if retention == "12h" else _long_writes(call, layout)
         if request.prompt_cache_key:
+            call.cache_key = request.prompt_cache_key
             call.scope = f"{call.scope}/{request.prompt_cache_key}" if call.scope else request.prompt_cache_key
-
-    def _wording(self, instructions: bytes, first: Part, tools: Part) -> int:
-        telling = instructions
-        if telling in self._wordings:
-            return self._wordings[telling]
-        payloads = self.splitter.payloads
-        has_instructions = sum([len(payloads[block]) for block in at.block_ids(telling)]) >= TELLING_INSTRUCTION_BYTES
-        if not has_instructions:
-            telling = (telling or tools.blocks) + first.blocks
-            if telling in self._wordings:
-                return self._wordings[telling]
-        texts = [self._worded(payloads[block].partition(b"\0")[2]) for block in at.block_ids(telling)]
-        key = self._wordings[telling] = xxh3_64_intdigest(b"\n".join(texts))
-        if key not in self.sketches:
-            self.sketches[key] = Sketch(b"".join(map(sketch, texts)), telling, has_instructions)
-        return key
-
-    def _worded(self, text: bytes) -> bytes:
-        """Piece by piece, since a changing value leaves all but one piece of a long prompt as it was."""
-        pieces = [text[start : start + _PIECE_BYTES] for start in range(0, len(text), _PIECE_BYTES)]
-        return b"".join([once(self._worded_pieces, piece, wording) for piece in pieces])
 
 
 def _dialect(request: Request) -> tuple[str, Raw, list[Raw] | str | None]:
@@ -190,6 +164,7 @@ def _flags(request: Request, options: dict[str, Any]) -> int:
     return (
         (SERVER_STATE if held else 0)
         | (PREWARM if request.max_tokens == 0 or options.get("prewarm") else 0)
+        | (TOP_LEVEL_MARKER if request.cache_control else 0)
         | (EXPLICIT_ONLY if options.get("mode") == "explicit" else 0)
     )
 

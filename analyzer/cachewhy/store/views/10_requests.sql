@@ -59,6 +59,13 @@ select
     scope, -- The provider's cache boundary: workspace, region, upstream or cache key
     api_key, -- The key's name, or a hash of it
     service, -- The application that made the call
+    team, -- The team that the log names
+    end_user, -- The end user or tenant
+    project, -- The project, or a coding agent's folder
+    agent, -- The agent or function that made the call
+    client, -- The SDK, framework or coding agent
+    client_version, -- Its version
+    route, -- The deployment or host that served the call
     conversation, -- The conversation or session, if the log names it
     string_split(tags, chr(31)) as tags, -- Labels from the log, as a list
     first_token_ms, -- Time to the first token

@@ -1,0 +1,19 @@
+-- Who made a call, and what else the log shows about it.
+alter table internal.calls add column cache_key varchar;
+alter table internal.calls add column route varchar;
+alter table internal.calls add column team varchar;
+alter table internal.calls add column end_user varchar;
+alter table internal.calls add column project varchar;
+alter table internal.calls add column agent varchar;
+alter table internal.calls add column client varchar;
+alter table internal.calls add column client_version varchar;
+alter table internal.calls add column tool_calls bigint;
+alter table internal.displaced add column cache_key varchar;
+alter table internal.displaced add column route varchar;
+alter table internal.displaced add column team varchar;
+alter table internal.displaced add column end_user varchar;
+alter table internal.displaced add column project varchar;
+alter table internal.displaced add column agent varchar;
+alter table internal.displaced add column client varchar;
+alter table internal.displaced add column client_version varchar;
+alter table internal.displaced add column tool_calls bigint;
