@@ -49,4 +49,4 @@ def test_it_takes_new_calls_and_keeps_its_ids_and_text(old, tmp_path):
 def test_it_can_be_pruned(old):
     pruned = cachewhy.prune(older_than=TRAFFIC[10]["timestamp"], db=old.db)
     assert (pruned["requests"].item(), old.value("select count(*) from requests")) == (10, len(TRAFFIC) // 2 - 10)
-    assert old.value("select format_version from internal.state") == len(STORED)
+    assert old.value("select format_version from internal.state") == current_format()
