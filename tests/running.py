@@ -6,7 +6,7 @@ from pathlib import Path
 
 import cachewhy
 from cachewhy.config import Config
-from cachewhy.jobs.analyzing import run
+from cachewhy.jobs.analysis import run
 from cachewhy_samples.writing import write_log
 
 ROOT = Path(__file__).resolve().parents[1]

@@ -7,7 +7,7 @@ from nights import DAY, OPENING, add_day, day
 
 import cachewhy
 from cachewhy.config import Alerts, Budget
-from cachewhy.jobs import alerting
+from cachewhy.jobs import alerts
 from cachewhy.store.database import writing
 from cachewhy_samples import story
 from cachewhy_samples.provider import exchanges
@@ -30,7 +30,7 @@ class Webhook:
 
 @pytest.fixture
 def webhook(monkeypatch):
-    monkeypatch.setattr(alerting, "RETRY_PAUSES", (0, 0))
+    monkeypatch.setattr(alerts, "RETRY_PAUSES", (0, 0))
     hook = Webhook()
     with serving(hook) as address:
         hook.url = f"{address}/secret-path"
@@ -101,7 +101,7 @@ def test_a_failed_delivery_is_sent_once_by_the_next_run(logs, night, webhook, mo
     add_day(logs, 1, is_broken=True)
     webhook.failures = list(failures)
     with monkeypatch.context() as patch:
-        patch.setattr(alerting, "TIMEOUT_SECONDS", 0.2 if "hang" in failures else 60)
+        patch.setattr(alerts, "TIMEOUT_SECONDS", 0.2 if "hang" in failures else 60)
         assert night() == []
     (warning,) = night.outcome.warnings
     assert "did not take 1 alert" in warning and "secret-path" not in warning

@@ -84,8 +84,8 @@ def test_glob_and_standard_input(tool):
 
 
 def test_large_files_are_read_in_parts_with_the_same_lines(tool, monkeypatch):
-    monkeypatch.setattr("cachewhy.ingest.planning.SMALL_FILE_BYTES", 1000)
-    monkeypatch.setattr("cachewhy.ingest.planning.PART_BYTES", 2000)
+    monkeypatch.setattr("cachewhy.ingest.schedule.SMALL_FILE_BYTES", 1000)
+    monkeypatch.setattr("cachewhy.ingest.schedule.PART_BYTES", 2000)
     files = {
         "plain": log(100),
         "packed": gzip.compress(log(100)),

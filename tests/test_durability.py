@@ -20,14 +20,14 @@ from running import COMMAND, Tool
 
 from cachewhy.config import Config
 from cachewhy.errors import CachewhyError
-from cachewhy.jobs import analyzing, pruning
+from cachewhy.jobs import analysis, retention
 from cachewhy.store import database
 from cachewhy.store.connection import Connection
 
 # Children are forked with the imports done, so that each moment falls within the work itself.
 FORKS = multiprocessing.get_context("forkserver")
 FORKS.set_forkserver_preload(
-    ["cachewhy.api", "cachewhy.jobs.steps.update", "genai_prices", "pytest", "hypothesis", "psutil"]
+    ["cachewhy.api", "cachewhy.pipeline.update", "genai_prices", "pytest", "hypothesis", "psutil"]
 )
 
 
@@ -75,7 +75,7 @@ def work(db, logs, pipe, most_bytes=None):
     Connection.rows = announcing
     pipe.send("begun")
     try:
-        analyzing.run([logs], db, Config()) if logs else pruning.prune(db, time.time(), None, True, Config())
+        analysis.run([logs], db, Config()) if logs else retention.prune(db, time.time(), None, True, Config())
         pipe.send("done")
     except CachewhyError as error:
         pipe.send(str(error))
@@ -158,7 +158,7 @@ def test_a_full_disk(scene, tmp_path, is_held):
 
 def with_workers(tool, logs):
     """The command, once its workers are up."""
-    script = "from cachewhy import cli; from cachewhy.jobs import analyzing; analyzing.PARALLEL_BYTES = 0; cli.main()"
+    script = "from cachewhy import cli; from cachewhy.jobs import analysis; analysis.PARALLEL_BYTES = 0; cli.main()"
     run = subprocess.Popen(
         [sys.executable, "-c", script, "analyze", logs, "--db", tool.db],
         env=os.environ | {"TMPDIR": str(tool.folder)},

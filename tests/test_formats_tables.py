@@ -108,8 +108,8 @@ def test_mapping_covers_any_columns(tool):
 
 
 def test_a_late_row_settles_a_file_that_is_read_in_parts_and_grows(tool, monkeypatch):
-    monkeypatch.setattr("cachewhy.ingest.planning.SMALL_FILE_BYTES", 500)
-    monkeypatch.setattr("cachewhy.ingest.planning.PART_BYTES", 500)
+    monkeypatch.setattr("cachewhy.ingest.schedule.SMALL_FILE_BYTES", 500)
+    monkeypatch.setattr("cachewhy.ingest.schedule.PART_BYTES", 500)
     rows = [row(input_tokens=2000, **CACHE) for _ in range(40)] + [row(input_tokens=100, **CACHE)]
     tool.feed(rows)
     tool.feed([*rows, row(input_tokens=2000, **CACHE)])

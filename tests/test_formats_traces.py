@@ -180,8 +180,8 @@ def test_key_order_that_storage_changed_is_never_blamed(tool, name):
 
 
 def test_a_late_span_settles_a_file_that_is_read_in_parts_but_no_other_file(tool, monkeypatch):
-    monkeypatch.setattr("cachewhy.ingest.planning.SMALL_FILE_BYTES", 500)
-    monkeypatch.setattr("cachewhy.ingest.planning.PART_BYTES", 1000)
+    monkeypatch.setattr("cachewhy.ingest.schedule.SMALL_FILE_BYTES", 500)
+    monkeypatch.setattr("cachewhy.ingest.schedule.PART_BYTES", 1000)
     files = {
         "late": lines(*(otlp(gen_ai(2000)) for _ in range(20)), otlp(gen_ai(100))),
         "other": lines(otlp(gen_ai(2000))),

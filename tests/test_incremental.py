@@ -11,7 +11,7 @@ from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 from running import Tool
 
-from cachewhy.ingest import planning
+from cachewhy.ingest import schedule
 from cachewhy_samples.provider import exchanges
 from cachewhy_samples.story import APPLICATIONS
 from cachewhy_samples.writing import Writer, json_lines, write_log
@@ -103,8 +103,8 @@ def test_reading_a_log_again_changes_nothing(whole, tool):
 
 
 def test_a_growing_file_is_read_from_where_it_was_left(whole, tool, monkeypatch):
-    monkeypatch.setattr(planning, "SMALL_FILE_BYTES", 50_000)
-    monkeypatch.setattr(planning, "PART_BYTES", 50_000)
+    monkeypatch.setattr(schedule, "SMALL_FILE_BYTES", 50_000)
+    monkeypatch.setattr(schedule, "PART_BYTES", 50_000)
     records, expected = whole
     content, log = json_lines(records), tool.folder / "log.jsonl"
     log.write_bytes(content[: content.index(b"\n", len(content) // 2) - 20])
@@ -117,8 +117,8 @@ def test_a_growing_file_is_read_from_where_it_was_left(whole, tool, monkeypatch)
 
 
 def test_a_replaced_file_is_read_from_its_start(whole, tool, monkeypatch):
-    monkeypatch.setattr(planning, "SMALL_FILE_BYTES", 50_000)
-    monkeypatch.setattr(planning, "PART_BYTES", 50_000)
+    monkeypatch.setattr(schedule, "SMALL_FILE_BYTES", 50_000)
+    monkeypatch.setattr(schedule, "PART_BYTES", 50_000)
     records, expected = whole
     tool.feed(records[:200])
     tool.feed(records[200:])

@@ -5,7 +5,7 @@ from graphlib import TopologicalSorter
 
 from running import ROOT
 
-LAYERS = ["prompts", "providers", "tokens", "store", "ingest", "analysis", "jobs", "reports", "api", "cli"]
+LAYERS = ["prompts", "providers", "tokens", "store", "ingest", "analysis", "pipeline", "jobs", "reports", "api", "cli"]
 
 
 def imports():

@@ -22,9 +22,9 @@ from running import Tool
 import cachewhy
 from cachewhy.config import Config
 from cachewhy.errors import CachewhyError
-from cachewhy.ingest import planning
+from cachewhy.ingest import schedule
 from cachewhy.ingest.sources import without_login
-from cachewhy.jobs.analyzing import run
+from cachewhy.jobs.analysis import run
 from cachewhy_samples.writing import json_lines
 
 SECRET = "test/secret+key"
@@ -95,8 +95,8 @@ def test_a_prefix_is_read_like_a_folder_and_only_once(tool, bucket, local):
 
 
 def test_a_large_object_is_read_in_ranges_and_resumed(tool, bucket, local, monkeypatch):
-    monkeypatch.setattr(planning, "SMALL_FILE_BYTES", 100_000)
-    monkeypatch.setattr(planning, "PART_BYTES", 100_000)
+    monkeypatch.setattr(schedule, "SMALL_FILE_BYTES", 100_000)
+    monkeypatch.setattr(schedule, "PART_BYTES", 100_000)
     for days in (day(1), day(1) + day(2, True) + day(3)):
         bucket.put("all.jsonl", json_lines(days))
         outcome = tool.analyze(bucket.url("all.jsonl"))
@@ -156,8 +156,8 @@ def cluster(endpoint):
 
 
 def test_a_cluster_gives_the_same_result_although_a_worker_is_killed(tool, cluster, local, monkeypatch):
-    monkeypatch.setattr(planning, "SMALL_FILE_BYTES", 100_000)
-    monkeypatch.setattr(planning, "PART_BYTES", 100_000)
+    monkeypatch.setattr(schedule, "SMALL_FILE_BYTES", 100_000)
+    monkeypatch.setattr(schedule, "PART_BYTES", 100_000)
     killed = tool.folder / "killed"
 
     class Assassin(WorkerPlugin):

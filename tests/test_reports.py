@@ -11,7 +11,7 @@ from nights import DAY, day
 from running import ROOT, Tool
 
 from cachewhy.cli.options import Output
-from cachewhy.cli.reporting import SqlOutput, report, sql
+from cachewhy.cli.read_commands import SqlOutput, report, sql
 from cachewhy.reports.document import Paragraph
 from cachewhy.reports.markdown import as_markdown
 from cachewhy.store.schema import views

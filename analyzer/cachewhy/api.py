@@ -9,7 +9,7 @@ import polars as pl
 from cachewhy.analysis.changes import CHANGES, change_named
 from cachewhy.config import load_config
 from cachewhy.errors import InputError
-from cachewhy.jobs import analyzing, explaining, predicting, pruning
+from cachewhy.jobs import analysis, explanation, predicting, retention
 from cachewhy.store.database import Location, reading
 from cachewhy.store.selection import Selection
 from cachewhy.times import time_bound
@@ -23,7 +23,7 @@ def analyze(
     """Read and analyse logs, and return the findings. Rejected records and broken budgets are warnings."""
     if not all(isinstance(path, str | Path) for path in paths):
         raise InputError("Give each path as an argument of its own, as in analyze(*paths).")
-    outcome = analyzing.run(paths, db, load_config(config), cluster)
+    outcome = analysis.run(paths, db, load_config(config), cluster)
     for warning in (*outcome.warnings, *(check.message for check in outcome.broken_budgets)):
         warnings.warn(warning, stacklevel=2)
     if outcome.errors:
@@ -39,11 +39,11 @@ def report(*, db: Location = None, since: Time = None, until: Time = None) -> pl
 def explain(identifier: str | Path, other: str | Path | None = None, *, db: Location = None) -> pl.DataFrame:
     """One row for a request or a template, or one row per difference between two requests or JSON files."""
     if other:
-        changes = explaining.compare(str(identifier), str(other), db)
+        changes = explanation.compare(str(identifier), str(other), db)
         return pl.DataFrame([change.described() for change in changes], infer_schema_length=None)
     with reading(db) as stored:
-        found = explaining.explain(stored, str(identifier), Selection())
-    if isinstance(found, explaining.RequestExplanation):
+        found = explanation.explain(stored, str(identifier), Selection())
+    if isinstance(found, explanation.RequestExplanation):
         return pl.DataFrame([found.request])
     return pl.DataFrame(
         [found.template | {"findings": found.findings, "causes": found.causes, "versions": found.versions}]
@@ -78,7 +78,7 @@ def prune(
     config: Location = None,
 ) -> pl.DataFrame:
     """Drop old data or one source's, and return how much went."""
-    pruned = pruning.prune(db, pruning.cutoff(older_than), source, text_only, load_config(config))
+    pruned = retention.prune(db, retention.cutoff(older_than), source, text_only, load_config(config))
     return pl.DataFrame([pruned._asdict()])
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import streamlit as st
 
-from cachewhy.jobs.pages.browsing import TemplateHistory
+from cachewhy.jobs.pages.overviews import TemplateHistory
 from cachewhy.store import Row
 from cachewhy.words import moment, spoken
 

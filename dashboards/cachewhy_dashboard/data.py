@@ -13,7 +13,7 @@ import streamlit as st
 from cachewhy.analysis.changes import CHANGES
 from cachewhy.config import load_config
 from cachewhy.jobs import predicting
-from cachewhy.jobs.pages import browsing, uploading
+from cachewhy.jobs.pages import overviews, uploads
 from cachewhy.providers.rules import Rulebook, Rules
 from cachewhy.store import Row
 from cachewhy.store.database import database_path, reading
@@ -39,11 +39,11 @@ def database() -> Path:
 
 def is_empty(db: Path | None = None) -> bool:
     db = db or database()
-    return not db.exists() or not db.stat().st_size or fetch(browsing.catalogue, db=db).is_empty
+    return not db.exists() or not db.stat().st_size or fetch(overviews.catalogue, db=db).is_empty
 
 
-def catalogue() -> browsing.Catalogue:
-    return fetch(browsing.catalogue)
+def catalogue() -> overviews.Catalogue:
+    return fetch(overviews.catalogue)
 
 
 def fetch(job: Callable[..., T], *arguments: Hashable, within: Selection = EVERYTHING, db: Path | None = None) -> T:
@@ -78,5 +78,5 @@ def _prediction(version: Version, within: Selection, change: str) -> pl.DataFram
 @st.cache_resource(show_spinner="Analysing the samples")
 def _samples_folder() -> "tempfile.TemporaryDirectory[str]":
     folder = tempfile.TemporaryDirectory(prefix="cachewhy-samples-")
-    uploading.build_samples(Path(folder.name) / "samples.duckdb")
+    uploads.build_samples(Path(folder.name) / "samples.duckdb")
     return folder

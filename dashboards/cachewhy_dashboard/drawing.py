@@ -13,7 +13,7 @@ from markupsafe import Markup
 from cachewhy import words
 from cachewhy.analysis.findings import CAUSES
 from cachewhy.analysis.findings.prefix_changed import WHAT
-from cachewhy.jobs.pages.uploading import shown_name
+from cachewhy.jobs.pages.uploads import shown_name
 from cachewhy.reports.summary import STREAKS
 from cachewhy_dashboard import address, data
 

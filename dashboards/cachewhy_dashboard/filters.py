@@ -5,7 +5,7 @@ from datetime import UTC, date, datetime
 import streamlit as st
 
 from cachewhy.errors import ConfigError
-from cachewhy.jobs.pages import browsing
+from cachewhy.jobs.pages import overviews
 from cachewhy.store.lookups import template_named
 from cachewhy.store.selection import EVERYTHING, Selection
 from cachewhy.times import duration
@@ -47,8 +47,8 @@ def linked_template() -> str | None:
 
 def typical_request(within: Selection) -> str | None:
     """The example of the first finding, else the newest miss or call."""
-    examples = (finding["example_request_id"] for finding in data.fetch(browsing.ranking, within=within).findings)
-    return next(filter(None, examples), None) or data.fetch(browsing.newest_request, within=within)
+    examples = (finding["example_request_id"] for finding in data.fetch(overviews.ranking, within=within).findings)
+    return next(filter(None, examples), None) or data.fetch(overviews.newest_request, within=within)
 
 
 def draw(page: str) -> None:

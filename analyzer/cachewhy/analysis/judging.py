@@ -17,7 +17,7 @@ from cachewhy.analysis.savings import Tried, savings_of
 from cachewhy.calls import MULTI_PASS, SERVER_STATE
 from cachewhy.config import Config
 from cachewhy.frames import reordered, stacked
-from cachewhy.prompts.spool import Shelf
+from cachewhy.prompts.spool import SpoolReader
 from cachewhy.providers.rules import Rulebook
 from cachewhy.workers import Workers
 
@@ -28,7 +28,7 @@ _TASK_COLUMNS = {*TURN_COLUMNS, *PRICE_COLUMNS, *_FOR_SAVINGS, "clock"}
 
 
 def judge(
-    calls: pl.DataFrame, tried: Tried, shelf: Shelf, config: Config, workers: Workers
+    calls: pl.DataFrame, tried: Tried, shelf: SpoolReader, config: Config, workers: Workers
 ) -> tuple[pl.DataFrame, pl.DataFrame]:
     """The verdicts of calls in replay order, in that order, and their savings."""
     calls = calls.with_row_index("row")
@@ -46,7 +46,9 @@ def judge(
     return verdicts.drop("row"), pl.concat(savings for _, savings in results)
 
 
-def _judge_bodies(calls: pl.DataFrame, tried: Tried, shelf: Shelf, config: Config) -> tuple[pl.DataFrame, pl.DataFrame]:
+def _judge_bodies(
+    calls: pl.DataFrame, tried: Tried, shelf: SpoolReader, config: Config
+) -> tuple[pl.DataFrame, pl.DataFrame]:
     waiting, texts = turns_from(calls, Rulebook(config)), shelf.texts()
     turns: list[Turn] = []
     for count in calls["clock"].rle().struct.field("len"):

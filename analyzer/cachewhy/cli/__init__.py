@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from cachewhy import __version__
-from cachewhy.cli import ingesting, reporting, serving
+from cachewhy.cli import dashboard_commands, read_commands, write_commands
 from cachewhy.cli.options import ExitStatus, warn
 from cachewhy.errors import CachewhyError
 
@@ -19,14 +19,14 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 for command in (
-    serving.demo,
-    ingesting.analyze,
-    reporting.report,
-    reporting.explain,
-    reporting.whatif,
-    reporting.sql,
-    serving.dashboard,
-    ingesting.prune,
+    dashboard_commands.demo,
+    write_commands.analyze,
+    read_commands.report,
+    read_commands.explain,
+    read_commands.whatif,
+    read_commands.sql,
+    dashboard_commands.dashboard,
+    write_commands.prune,
 ):
     app.command()(command)
 

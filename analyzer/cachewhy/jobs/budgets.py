@@ -6,23 +6,16 @@ import os
 import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import NamedTuple
 
 from cachewhy.config import Budget
 from cachewhy.ingest.sources import without_login
+from cachewhy.pipeline.outcome import Check
 from cachewhy.store.connection import Connection
 from cachewhy.times import duration
 from cachewhy.words import spoken, usd
 
 DEFAULT_SILENCE = "20h"  # a nightly run that finds nothing new is past it, and a rerun on the same day is not
 _NAMED_FILES = "the files given"
-
-
-class Check(NamedTuple):
-    subject: str
-    is_broken: bool
-    message: str
-    is_budget: bool = True
 
 
 def note_feeds(store: Connection, paths: Sequence[str | Path], logs_with_calls: list[str]) -> dict[str, float]:

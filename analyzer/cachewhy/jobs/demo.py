@@ -5,7 +5,7 @@ from pathlib import Path
 
 from cachewhy.config import Config
 from cachewhy.errors import ConfigError
-from cachewhy.jobs.analyzing import run
+from cachewhy.jobs.analysis import run
 from cachewhy.store.database import reading
 
 SAMPLES = Path(str(files("cachewhy_samples"))).resolve() / "demo"

@@ -17,7 +17,7 @@ _INDEX = pl.Schema({"block_id": pl.UInt64, "page_no": pl.UInt32})
 
 
 @dataclass(frozen=True)
-class Shelf:
+class SpoolReader:
     """What another process needs to read a spool."""
 
     path: Path
@@ -36,7 +36,7 @@ class Shelf:
         return payload
 
 
-class Spool:
+class TextSpool:
     def __init__(self, path: Path) -> None:
         self._path = path
         self._offsets = array("Q", [0])
@@ -66,9 +66,9 @@ class Spool:
             page_id, whole_count = self._pages[number]
             yield Page(page_id, ids, _read(self._path, self._offsets, number), len(ids) == whole_count)
 
-    def shelf(self, only: pl.Series | None = None) -> Shelf:
+    def reader(self, only: pl.Series | None = None) -> SpoolReader:
         ids, numbers = self.index(only).get_columns()
-        return Shelf(self._path, self._offsets, array("Q", ids.to_list()), array("I", numbers.to_list()))
+        return SpoolReader(self._path, self._offsets, array("Q", ids.to_list()), array("I", numbers.to_list()))
 
 
 def blocks_in(prompts: pl.Series) -> pl.Series:

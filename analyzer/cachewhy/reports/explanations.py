@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from cachewhy.analysis.changes import CHANGES
 from cachewhy.analysis.divergence.locating import Divergence
-from cachewhy.jobs.explaining import RequestExplanation, TemplateExplanation
+from cachewhy.jobs.explanation import RequestExplanation, TemplateExplanation
 from cachewhy.reports.document import Column, Contrast, Heading, Paragraph, Part, table
 from cachewhy.reports.summary import causes_table, findings
 from cachewhy.store import Row

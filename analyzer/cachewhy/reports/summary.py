@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from cachewhy.jobs.summarising import Report, avoidable_usd
+from cachewhy.jobs.report import Report, avoidable_usd
 from cachewhy.reports.document import Chart, Column, Contrast, Heading, Paragraph, Part, Table, table
 from cachewhy.store import Row
 from cachewhy.words import counted, moment, number, percent, period, plain, usd

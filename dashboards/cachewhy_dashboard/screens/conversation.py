@@ -2,7 +2,7 @@
 
 import streamlit as st
 
-from cachewhy.jobs.pages import inspecting
+from cachewhy.jobs.pages import request_details
 from cachewhy.store import Row
 from cachewhy.words import counted, moment
 from cachewhy_dashboard import address, data, drawing, filters
@@ -16,13 +16,13 @@ def describe(run: Row) -> str:
 
 drawing.heading("Conversation", "A healthy run reads all that came before. A rebuild pays for it again.")
 within = filters.selection()
-runs = {run["request_id"]: run for run in data.fetch(inspecting.conversations, within=within)}
+runs = {run["request_id"]: run for run in data.fetch(request_details.conversations, within=within)}
 request_id = st.query_params.get("request") or next(iter(runs), None) or filters.typical_request(within)
 if not request_id:
     drawing.nothing_selected()
     st.stop()
 
-shown = data.fetch(inspecting.conversation_around, request_id)
+shown = data.fetch(request_details.conversation_around, request_id)
 if runs:
     current = next((turn["request_id"] for turn in shown.turns if turn["request_id"] in runs), None)
     address.choose("Conversations, by tokens lost", "request", list(runs), current, lambda key: describe(runs[key]))

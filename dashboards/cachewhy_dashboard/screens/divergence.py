@@ -2,8 +2,8 @@
 
 import streamlit as st
 
-from cachewhy.jobs.pages import browsing, comparing
-from cachewhy.jobs.pages.uploading import shown_name
+from cachewhy.jobs.pages import comparisons, overviews
+from cachewhy.jobs.pages.uploads import shown_name
 from cachewhy.store.selection import Selection
 from cachewhy.tokens import are_exact_for
 from cachewhy.words import moment, plain
@@ -17,7 +17,7 @@ if not request_id:
     drawing.nothing_selected()
     st.stop()
 
-compared = data.fetch(comparing.comparison, request_id)
+compared = data.fetch(comparisons.comparison, request_id)
 request, template_id = compared.request, compared.request["template_id"]
 origin = f"{shown_name(request['source_file'])}, line {plain(request['source_line'])}"
 drawing.heading(
@@ -38,7 +38,7 @@ elif request["path"] and not any(row.now and row.now.text for row in compared.bl
     drawing.notice("The text of this request or its reference is not stored, so only the place is known.", "blue")
 
 if request["cause"] not in ("hit", "cold_start"):
-    findings = data.fetch(browsing.ranking, within=Selection(template_id=(template_id,))).findings
+    findings = data.fetch(overviews.ranking, within=Selection(template_id=(template_id,))).findings
     drawing.draw("divergence", "fix", request, next((f for f in findings if f["cause"] == request["cause"]), None))
 if compared.blocks and not leads_with_blocks:
     drawing.draw("divergence", "blocks", compared)

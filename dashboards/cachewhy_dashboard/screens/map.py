@@ -2,7 +2,7 @@
 
 import streamlit as st
 
-from cachewhy.jobs.pages import browsing, inspecting, mapping
+from cachewhy.jobs.pages import overviews, prompt_maps, request_details
 from cachewhy.words import moment, plain
 from cachewhy_dashboard import address, data, drawing, filters
 
@@ -14,13 +14,13 @@ if not request_id:
     drawing.nothing_selected()
     st.stop()
 
-call = data.fetch(inspecting.stored_call, request_id)
-ranked = [row["template_id"] for row in data.fetch(browsing.ranking, within=filters.selection()).templates]
+call = data.fetch(request_details.stored_call, request_id)
+ranked = [row["template_id"] for row in data.fetch(overviews.ranking, within=filters.selection()).templates]
 listed = list(dict.fromkeys([*ranked, call["template_id"]]))
 with st.columns(2)[0]:
     address.choose("Template", "template", listed, call["template_id"], drawing.template_name, resets=("request",))
 
-if drawn := data.fetch(mapping.prompt_map, request_id):
+if drawn := data.fetch(prompt_maps.prompt_map, request_id):
     drawing.section("One typical request", f"{moment(drawn.request['started_at'])} · {plain(call['model'])}")
     drawing.draw("map", "picture", drawn, data.rules_for(call))
 else:

@@ -2,7 +2,7 @@
 
 import streamlit as st
 
-from cachewhy.jobs.pages import browsing
+from cachewhy.jobs.pages import overviews
 from cachewhy.reports.summary import EXPORT_ADVICE, coverage_line
 from cachewhy.words import period, spoken
 from cachewhy_dashboard import charts, data, drawing, filters
@@ -10,8 +10,8 @@ from cachewhy_dashboard import charts, data, drawing, filters
 FIRST_FINDINGS, MOST_FINDINGS = 10, 300
 
 within = filters.selection()
-ranking = data.fetch(browsing.ranking, within=within)
-shown = data.fetch(browsing.overview, ranking, within=within)
+ranking = data.fetch(overviews.ranking, within=within)
+shown = data.fetch(overviews.overview, ranking, within=within)
 has_requests = shown.totals["requests"] > 0
 drawing.heading("Overview", period(shown.first_at, shown.last_at) if has_requests or shown.exports else "")
 if has_requests:

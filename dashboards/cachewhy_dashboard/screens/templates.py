@@ -2,7 +2,7 @@
 
 import streamlit as st
 
-from cachewhy.jobs.pages import browsing
+from cachewhy.jobs.pages import overviews
 from cachewhy.words import counted, period, plain
 from cachewhy_dashboard import address, charts, data, drawing, filters
 
@@ -20,7 +20,7 @@ BASES = {"label": "Labelled in the log", "discovered": "Discovered from its prom
 
 def list_all() -> None:
     within = filters.selection()
-    templates = data.fetch(browsing.ranking, within=within).templates
+    templates = data.fetch(overviews.ranking, within=within).templates
     drawing.heading("Templates", "A template is the requests that one piece of your code builds.")
     if not templates:
         drawing.nothing_selected()
@@ -29,7 +29,7 @@ def list_all() -> None:
     is_descending = st.query_params.get("order") != "up"
     rows = sorted((row for row in templates if row[sort] is not None), key=lambda row: row[sort], reverse=is_descending)
     rows += [row for row in templates if row[sort] is None]
-    trends = data.fetch(browsing.trends, within=within)
+    trends = data.fetch(overviews.trends, within=within)
     drawing.draw("templates", "listing", rows[:MOST_ROWS], trends, COLUMNS, sort, is_descending)
     if rows[MOST_ROWS:]:
         drawing.notice(f"And {counted(len(rows) - MOST_ROWS, 'more template')}. Sort or filter to see them.")
@@ -37,12 +37,12 @@ def list_all() -> None:
 
 def show_one(template_id: str) -> None:
     within, back = filters.of_template(template_id), ("Templates", address.link("templates"))
-    ranking = data.fetch(browsing.ranking, within=within)
+    ranking = data.fetch(overviews.ranking, within=within)
     if not ranking.templates:
         drawing.heading(drawing.template_name(template_id), back=back)
         drawing.nothing_selected()
         return
-    template, history = ranking.templates[0], data.fetch(browsing.template_history, within=within)
+    template, history = ranking.templates[0], data.fetch(overviews.template_history, within=within)
     basis = BASES.get(template["basis"], "Grouped by service, key or model")
     seen = period(template["first_seen_at"], template["last_seen_at"])
     models = f"{history.usual['models']} models" if history.usual["models"] > 1 else plain(history.usual["model"])
@@ -57,9 +57,9 @@ def show_one(template_id: str) -> None:
     drawing.draw("templates", "strip", history, template["requests"])
     left, right = st.columns(2, gap="medium")
     with left:
-        lifetime = browsing.lifetime_seconds(history.usual, data.rules_for(history.usual))
+        lifetime = overviews.lifetime_seconds(history.usual, data.rules_for(history.usual))
         drawing.section("Gaps between requests", "Past the lifetime, the cache is cold.")
-        if gaps := data.fetch(browsing.request_gaps, lifetime, within=within):
+        if gaps := data.fetch(overviews.request_gaps, lifetime, within=within):
             charts.gaps(gaps, lifetime)
         else:
             drawing.notice("This needs two requests with times. Log a timestamp with each call.")

@@ -3,7 +3,7 @@
 import streamlit as st
 
 from cachewhy.errors import CachewhyError
-from cachewhy.jobs.pages import uploading
+from cachewhy.jobs.pages import uploads
 from cachewhy.words import moment
 from cachewhy_dashboard import data, drawing
 
@@ -30,7 +30,7 @@ if st.button("Analyse", key="analyse", type="primary", disabled=not files):
         bar.progress(start + share * length, stage)
 
     try:
-        state["outcome"] = uploading.upload(db, [(file.name, file) for file in files], advance)
+        state["outcome"] = uploads.upload(db, [(file.name, file) for file in files], advance)
         if data.shows_samples():
             st.query_params.from_dict({"data": "own"})
     except CachewhyError as error:
@@ -47,9 +47,9 @@ else:
 
 if is_empty:
     drawing.draw("upload", "samples")
-elif uploads := data.fetch(uploading.uploads, db=db):
+elif earlier := data.fetch(uploads.uploads, db=db):
     drawing.section("Uploads", "Undoing one removes its requests and their text from the database.")
-    for upload in uploads[:MOST_UPLOADS]:
+    for upload in earlier[:MOST_UPLOADS]:
         with st.container(border=True):
             with st.container(horizontal=True, horizontal_alignment="distribute", vertical_alignment="center"):
                 st.text(moment(upload["uploaded_at"]))
@@ -57,6 +57,6 @@ elif uploads := data.fetch(uploading.uploads, db=db):
             drawing.draw("upload", "files", upload)
         if is_undone:
             with st.spinner("Removing"):
-                uploading.undo(db, upload["source"])
+                uploads.undo(db, upload["source"])
             state.pop("outcome", None)
             st.rerun()

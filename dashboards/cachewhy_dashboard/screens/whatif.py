@@ -3,14 +3,14 @@
 import streamlit as st
 
 from cachewhy.analysis.changes import CHANGES, STABLE_PREFIX
-from cachewhy.jobs.pages import browsing
+from cachewhy.jobs.pages import overviews
 from cachewhy.reports.explanations import verdict
 from cachewhy_dashboard import address, data, drawing, filters
 
 ALL, MOST_ROWS = "all", 300
 
 drawing.heading("What-if", "Replays the logged traffic under a change, and prices it.")
-ranking = data.fetch(browsing.ranking, within=filters.selection())
+ranking = data.fetch(overviews.ranking, within=filters.selection())
 if not ranking.templates:
     drawing.nothing_selected()
     st.stop()
@@ -30,11 +30,11 @@ with right:
     address.choose("Change", "change", list(CHANGES), change, lambda name: CHANGES[name].title)
 
 within = filters.selection() if template_id == ALL else filters.of_template(template_id)
-templates = data.fetch(browsing.ranking, within=within).templates
+templates = data.fetch(overviews.ranking, within=within).templates
 if not templates:
     drawing.nothing_selected()
     st.stop()
 with st.spinner("Replaying"):
     rows = data.prediction(change, within).to_dicts()
-total = browsing.prediction_in_sum(rows, templates)
+total = overviews.prediction_in_sum(rows, templates)
 drawing.draw("whatif", "outcome", total, rows[:MOST_ROWS], f"This change {verdict(change, total['saving_usd'])}")

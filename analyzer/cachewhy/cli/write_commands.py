@@ -7,8 +7,8 @@ from typing import Annotated, Any, Literal
 import typer
 
 from cachewhy.cli import options as opt
-from cachewhy.cli.printing import progress
-from cachewhy.cli.reporting import report
+from cachewhy.cli.output import progress
+from cachewhy.cli.read_commands import report
 from cachewhy.errors import ConfigError
 from cachewhy.words import counted, moment
 
@@ -65,7 +65,7 @@ def analyze(
     Example: cachewhy analyze logs/ --min-hit-ratio 0.8
     """
     from cachewhy.config import load_config, overridden
-    from cachewhy.jobs.analyzing import run
+    from cachewhy.jobs.analysis import run
 
     if any("=" not in pair for pair in field or ()):
         raise typer.BadParameter("Write FIELD=COLUMN, such as read_tokens=stats.cached.", param_hint="--field")
@@ -119,12 +119,12 @@ def prune(
     Example: cachewhy prune --older-than 30d --text-only
     """
     from cachewhy.config import load_config
-    from cachewhy.jobs import pruning
+    from cachewhy.jobs import retention
 
     if not (older_than or source):
         raise typer.BadParameter("Say what to drop: --older-than, --source, or both.")
-    before = pruning.cutoff(older_than)
-    pruned = pruning.prune(db, before, source, text_only, load_config(config))
+    before = retention.cutoff(older_than)
+    pruned = retention.prune(db, before, source, text_only, load_config(config))
     rows = "" if text_only else f", {counted(pruned.usage_buckets, 'usage row')}"
     requests = "the text of " * text_only + counted(pruned.requests, "request")
     period = f" from before {moment(datetime.fromtimestamp(before, UTC))}" if before else ""

@@ -4,7 +4,7 @@ import json
 
 import polars as pl
 
-from cachewhy.ingest.reading import Intake
+from cachewhy.ingest.intake import Intake
 from cachewhy.ingest.sources import Bookmark, Source, seam
 from cachewhy.store.connection import Connection
 

@@ -2,10 +2,18 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-
-from cachewhy.jobs.budgets import Check
+from typing import NamedTuple
 
 Progress = Callable[[str, int, int], None]  # the stage, and the bytes done and in all
+
+
+class Check(NamedTuple):
+    """How one budget, or one feed of logs, stands after a run."""
+
+    subject: str
+    is_broken: bool
+    message: str
+    is_budget: bool = True
 
 
 @dataclass

@@ -7,13 +7,13 @@ from itertools import islice
 import polars as pl
 
 from cachewhy.prompts.pages import Page, trimmed
-from cachewhy.prompts.spool import Spool
+from cachewhy.prompts.spool import TextSpool
 from cachewhy.store.connection import Connection
 
 PAGES_PER_INSERT = 512
 
 
-def new_pages(store: Connection, spool: Spool, blocks: pl.Series) -> Iterator[Page]:
+def new_pages(store: Connection, spool: TextSpool, blocks: pl.Series) -> Iterator[Page]:
     """The spool's pages for those of the blocks that are not stored yet."""
     wanted = blocks.to_frame()
     stored = store.frame("select block_id from internal.blocks semi join fresh using (block_id)", fresh=wanted)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from cachewhy.analysis.divergence.locating import body_of
 from cachewhy.analysis.divergence.spans import changed_spans, paired_blocks
-from cachewhy.jobs.pages.inspecting import Block, blocks_of, stored_call
+from cachewhy.jobs.pages.request_details import Block, blocks_of, stored_call
 from cachewhy.prompts.layout import LONG_LIVED, block_ids, markers
 from cachewhy.store import Row
 from cachewhy.store.connection import Connection

@@ -110,7 +110,7 @@ def _command(*arguments: str) -> None:
 
 def _main(db: str, *paths: str) -> None:
     from cachewhy.config import load_config
-    from cachewhy.jobs.analyzing import run
+    from cachewhy.jobs.analysis import run
 
     def tell(**message: object) -> None:
         print(json.dumps(message, default=str), flush=True)

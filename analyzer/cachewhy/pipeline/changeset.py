@@ -20,11 +20,11 @@ from cachewhy.analysis.streaks import with_streaks
 from cachewhy.analysis.templates.assignment import Assigned, Template, assign
 from cachewhy.analysis.versions import version_starts
 from cachewhy.frames import stacked
-from cachewhy.ingest.reading import Intake
-from cachewhy.jobs.steps.history import Past, context_of, recall
-from cachewhy.jobs.steps.privacy import kept_blocks, without_unkept_excerpts
-from cachewhy.jobs.steps.reading_logs import Order
-from cachewhy.prompts.spool import Spool
+from cachewhy.ingest.intake import Intake
+from cachewhy.pipeline.history import Past, context_of, recall
+from cachewhy.pipeline.privacy import kept_blocks, without_unkept_excerpts
+from cachewhy.pipeline.read import RunPlan
+from cachewhy.prompts.spool import TextSpool
 from cachewhy.providers.prices import PriceList
 from cachewhy.workers import Workers
 
@@ -33,7 +33,7 @@ _NEVER = 1e18
 
 
 @dataclass
-class Revision:
+class Changeset:
     calls: pl.DataFrame  # new calls, and stored ones to write again
     replaced: pl.Series  # the call_no of stored calls that a fuller record replaces
     savings: pl.DataFrame
@@ -46,17 +46,17 @@ class Revision:
     too_old: int
 
 
-def revise(intake: Intake, order: Order, spool: Spool, workers: Workers) -> Revision:
-    config = order.config
-    with nullcontext() if order.writer.is_new else order.writer.reading() as stored:
-        past = recall(stored, intake.calls, _read_afresh(intake, order))
+def changeset_of(intake: Intake, plan: RunPlan, spool: TextSpool, workers: Workers) -> Changeset:
+    config = plan.config
+    with nullcontext() if plan.writer.is_new else plan.writer.reading() as stored:
+        past = recall(stored, intake.calls, _read_afresh(intake, plan))
         recent = intake.calls.filter(_is_from(past.pruned_before))
         new, replaced = distinct_calls(recent, past.same_id, past.misread)
         keeps_text = pl.lit(config.store_text) & _is_from(past.text_pruned_before)
         new = new.with_columns(call_no=pl.int_range(pl.len()) + past.next_call_no, has_text=keeps_text, is_new=True)
         kept = kept_blocks(new)
-        assigned = assign(new, intake.sketches, past.templates, spool.shelf(only=kept).texts())
-        judge_from = 0 if order.has_new_settings else _first_change(assigned, replaced, past)
+        assigned = assign(new, intake.sketches, past.templates, spool.reader(only=kept).texts())
+        judge_from = 0 if plan.has_new_settings else _first_change(assigned, replaced, past)
         context = context_of(stored, assigned.calls, judge_from, spool, config)
 
     has_lost_text = ~c("has_text") & c("blocks").is_not_null()  # judging it again would lose the place
@@ -66,14 +66,14 @@ def revise(intake: Intake, order: Order, spool: Spool, workers: Workers) -> Revi
         is_final=~c("is_new") & ~_is_from(judge_from - context.lifetime),
     )
 
-    shelf = spool.shelf()
-    verdicts, savings = judge(calls, past.tried, shelf, config, workers)
+    reader = spool.reader()
+    verdicts, savings = judge(calls, past.tried, reader, config, workers)
     calls = with_streaks(_with_verdicts(calls, verdicts))
-    return Revision(
+    return Changeset(
         without_unkept_excerpts(calls),
         replaced["call_no"],
         _changed_savings(savings, calls, past.tried),
-        version_starts(calls, shelf.texts()),
+        version_starts(calls, reader.texts()),
         assigned.templates,
         assigned.merged_into,
         kept,
@@ -83,9 +83,9 @@ def revise(intake: Intake, order: Order, spool: Spool, workers: Workers) -> Revi
     )
 
 
-def _read_afresh(intake: Intake, order: Order) -> list[str]:
+def _read_afresh(intake: Intake, plan: RunPlan) -> list[str]:
     """The logs whose calls under a new field mapping take the place of those that are stored."""
-    remapped = order.backlog.remapped
+    remapped = plan.backlog.remapped
     return [name for name, tally in intake.tallies.items() if tally.source in remapped and tally.calls]
 
 

@@ -11,10 +11,10 @@ from cachewhy.config import Config
 from cachewhy.frames import stacked, with_categories
 from cachewhy.ingest.batch import Parsed, Tally
 from cachewhy.ingest.formats import FORMATS
-from cachewhy.ingest.planning import Step, steps
+from cachewhy.ingest.schedule import Step, steps
 from cachewhy.ingest.sources import Bookmark, Source
 from cachewhy.prompts.sketch import Sketch
-from cachewhy.prompts.spool import Spool
+from cachewhy.prompts.spool import TextSpool
 from cachewhy.workers import Workers
 
 _PLACE_COLUMNS = {"source_file": pl.Categorical(), "format": pl.Categorical()}
@@ -36,7 +36,7 @@ def read_sources(
     bookmarks: dict[str, Bookmark],
     config: Config,
     workers: Workers,
-    spool: Spool,
+    spool: TextSpool,
     advance: Callable[[int], None],  # is told the bytes read so far
 ) -> Intake:
     intake = Intake(pl.DataFrame(), pl.DataFrame())

@@ -7,7 +7,7 @@ from html import escape
 from typing import NamedTuple
 
 from cachewhy.config import Alerts
-from cachewhy.jobs.budgets import Check
+from cachewhy.pipeline.outcome import Check
 from cachewhy.store import Row
 from cachewhy.store.connection import Connection
 from cachewhy.store.database import Writer

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from cachewhy.analysis.divergence.locating import body_of
 from cachewhy.analysis.divergence.spans import Span, changed_spans, paired_blocks
-from cachewhy.jobs.pages.inspecting import Block, Steps, blocks_of, steps_around, stored_call
+from cachewhy.jobs.pages.request_details import Block, Steps, blocks_of, steps_around, stored_call
 from cachewhy.store import Row
 from cachewhy.store.connection import Connection
 from cachewhy.store.lookups import call_named, request_of, stored_texts

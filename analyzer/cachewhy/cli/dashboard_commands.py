@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from cachewhy.cli import options as opt
-from cachewhy.cli.reporting import report
+from cachewhy.cli.read_commands import report
 
 Port = Annotated[int, typer.Option(min=1, max=65535, help="The port to listen on.")]
 LOOPBACK, DEFAULT_PORT = "127.0.0.1", 8501

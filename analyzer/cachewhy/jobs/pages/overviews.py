@@ -4,7 +4,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 from datetime import datetime
 
-from cachewhy.jobs.summarising import (
+from cachewhy.jobs.report import (
     avoidable_usd,
     cause_counts,
     longest_streaks,

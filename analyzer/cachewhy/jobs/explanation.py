@@ -9,7 +9,7 @@ import msgspec
 from cachewhy.analysis.divergence.locating import Divergence
 from cachewhy.analysis.divergence.requests import changes_between, later_changes
 from cachewhy.errors import ConfigError, InputError
-from cachewhy.jobs.summarising import cause_counts, longest_streaks, ranked_findings, versions
+from cachewhy.jobs.report import cause_counts, longest_streaks, ranked_findings, versions
 from cachewhy.prompts.layout import WIDTH, markers
 from cachewhy.prompts.pages import Texts
 from cachewhy.store import Row

@@ -9,7 +9,7 @@ import typer
 
 from cachewhy.analysis.changes import CHANGES
 from cachewhy.cli import options as opt
-from cachewhy.cli.printing import check_output, emit, opened
+from cachewhy.cli.output import check_output, emit, opened
 
 
 class SqlOutput(StrEnum):
@@ -31,7 +31,7 @@ def report(
 
     Example: cachewhy report --since 7d -o report.html
     """
-    from cachewhy.jobs.summarising import stored_report, timeline
+    from cachewhy.jobs.report import stored_report, timeline
     from cachewhy.reports.document import Chart
     from cachewhy.reports.summary import summary
     from cachewhy.store.database import reading
@@ -60,17 +60,17 @@ def explain(
 
     Example: cachewhy explain before.json after.json
     """
-    from cachewhy.jobs import explaining
+    from cachewhy.jobs import explanation
     from cachewhy.reports import explanations
     from cachewhy.store.database import reading
 
     if other:
-        changes = explaining.compare(identifier, other, db)
+        changes = explanation.compare(identifier, other, db)
         emit([change.described() for change in changes], explanations.comparison_document(changes), form)
         return
     with reading(db) as stored:
-        found = explaining.explain(stored, identifier, opt.selected(since, until))
-    if isinstance(found, explaining.TemplateExplanation):
+        found = explanation.explain(stored, identifier, opt.selected(since, until))
+    if isinstance(found, explanation.TemplateExplanation):
         emit(found, explanations.template_document(found), form)
     else:
         later = [change.described() for change in found.later_changes]

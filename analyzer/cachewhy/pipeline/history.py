@@ -8,7 +8,7 @@ from cachewhy.analysis.savings import Tried
 from cachewhy.analysis.templates.assignment import Known, Template
 from cachewhy.config import Config
 from cachewhy.frames import with_categories
-from cachewhy.prompts.spool import Spool, blocks_in
+from cachewhy.prompts.spool import TextSpool, blocks_in
 from cachewhy.providers.rules import Rulebook
 from cachewhy.store.connection import Connection, query
 from cachewhy.store.lookups import pages_holding
@@ -50,7 +50,7 @@ def recall(stored: Connection | None, calls: pl.DataFrame, read_afresh: list[str
 
 
 def context_of(
-    stored: Connection | None, calls: pl.DataFrame, judge_from: float, spool: Spool, config: Config
+    stored: Connection | None, calls: pl.DataFrame, judge_from: float, spool: TextSpool, config: Config
 ) -> Context:
     """The text of the stored calls is added to the spool."""
     if not stored:

@@ -5,7 +5,7 @@ import polars as pl
 from cachewhy.analysis.buckets import Period, superseded
 from cachewhy.analysis.pricing import with_prices
 from cachewhy.config import Config
-from cachewhy.ingest.reading import Intake
+from cachewhy.ingest.intake import Intake
 from cachewhy.providers.prices import PriceList
 from cachewhy.store.connection import Connection
 

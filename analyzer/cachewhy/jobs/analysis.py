@@ -11,10 +11,10 @@ from xxhash import xxh3_64_hexdigest
 from cachewhy import __version__
 from cachewhy.config import Config
 from cachewhy.ingest.sources import Source, find_sources, without_login
-from cachewhy.jobs.alerting import deliver_alerts, queue_alerts
-from cachewhy.jobs.bookmarks import Backlog, backlog_of, note_mapping
+from cachewhy.jobs.alerts import deliver_alerts, queue_alerts
 from cachewhy.jobs.budgets import check_budgets, note_feeds
-from cachewhy.jobs.outcome import Outcome, Progress
+from cachewhy.pipeline.backlog import Backlog, backlog_of, note_mapping
+from cachewhy.pipeline.outcome import Outcome, Progress
 from cachewhy.store.connection import Connection
 from cachewhy.store.database import Location, Writer, writing
 from cachewhy.workers import collector_paused, local_workers
@@ -41,11 +41,11 @@ def run(
             is_large = has_new_settings or sum(source.likely_bytes for source in unread) >= PARALLEL_BYTES
             with local_workers(is_large) as workers:
                 # Imported while the workers start, and never by a run that finds nothing new.
-                from cachewhy.jobs.steps.reading_logs import Order
-                from cachewhy.jobs.steps.update import work_out
+                from cachewhy.pipeline.read import RunPlan
+                from cachewhy.pipeline.update import work_out
 
-                order = Order(backlog, has_new_settings, config, writer, cluster, progress)
-                update = work_out(order, workers, outcome)
+                plan = RunPlan(backlog, has_new_settings, config, writer, cluster, progress)
+                update = work_out(plan, workers, outcome)
         with writer.committing() as store:
             run_id = store.value("select coalesce(max(run_id), 0) + 1 from internal.runs")
             logs_with_calls = update.commit(store, run_id) if update else []

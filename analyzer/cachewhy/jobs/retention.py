@@ -10,10 +10,10 @@ from cachewhy.analysis.templates.naming import FREE_FORM
 from cachewhy.config import Alerts, Budget, Config, overridden
 from cachewhy.errors import ConfigError
 from cachewhy.ingest.sources import without_login
-from cachewhy.jobs.analyzing import run
-from cachewhy.jobs.steps.storing_buckets import settle_buckets
-from cachewhy.jobs.steps.storing_findings import update_findings
-from cachewhy.jobs.steps.storing_text import store_pages
+from cachewhy.jobs.analysis import run
+from cachewhy.pipeline.findings import update_findings
+from cachewhy.pipeline.text import store_pages
+from cachewhy.pipeline.totals import settle_buckets
 from cachewhy.prompts.pages import Page, Texts
 from cachewhy.prompts.spool import blocks_in
 from cachewhy.store.connection import Connection, literal, query

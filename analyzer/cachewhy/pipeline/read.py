@@ -10,12 +10,12 @@ from cachewhy.config import Config
 from cachewhy.errors import ConfigError, InputError
 from cachewhy.ingest.formats import EXPECTED
 from cachewhy.ingest.formats.fields import FIELDS
+from cachewhy.ingest.intake import Intake, read_sources
 from cachewhy.ingest.logs import EMPTY
-from cachewhy.ingest.reading import Intake, read_sources
 from cachewhy.ingest.sources import Source
-from cachewhy.jobs.bookmarks import Backlog
-from cachewhy.jobs.outcome import Outcome, Progress
-from cachewhy.prompts.spool import Spool
+from cachewhy.pipeline.backlog import Backlog
+from cachewhy.pipeline.outcome import Outcome, Progress
+from cachewhy.prompts.spool import TextSpool
 from cachewhy.providers import prices
 from cachewhy.store.database import Writer
 from cachewhy.workers import Workers, cluster_workers
@@ -23,7 +23,7 @@ from cachewhy.workers import Workers, cluster_workers
 _MOST_PROBLEMS = 10
 
 
-class Order(NamedTuple):
+class RunPlan(NamedTuple):
     """What a run has to do, and what it does that with."""
 
     backlog: Backlog
@@ -38,25 +38,25 @@ class Order(NamedTuple):
         return sum(source.size for source in self.backlog.unread)
 
 
-def read_logs(order: Order, workers: Workers, spool: Spool, outcome: Outcome) -> Intake:
-    if unknown := order.config.fields.keys() - FIELDS.keys():
+def read_logs(plan: RunPlan, workers: Workers, spool: TextSpool, outcome: Outcome) -> Intake:
+    if unknown := plan.config.fields.keys() - FIELDS.keys():
         raise ConfigError(f"There is no field called {min(unknown)!r}. Choose from: {', '.join(FIELDS)}.")
-    total = order.stored_bytes
+    total = plan.stored_bytes
 
     def advance(done: int) -> None:
-        order.progress("Reading", min(done, total), total)
+        plan.progress("Reading", min(done, total), total)
 
     with (
-        cluster_workers(order.cluster) if order.cluster else nullcontext(workers) as readers,
+        cluster_workers(plan.cluster) if plan.cluster else nullcontext(workers) as readers,
         ThreadPoolExecutor(1) as meanwhile,
     ):
         loading = meanwhile.submit(prices.load)
-        intake = read_sources(order.backlog.unread, order.backlog.bookmarks, order.config, readers, spool, advance)
+        intake = read_sources(plan.backlog.unread, plan.backlog.bookmarks, plan.config, readers, spool, advance)
         loading.result()
     outcome.usage_rows = len(intake.buckets)
     _note_repeats(intake.calls, outcome)
-    _note_problems(intake, order.backlog.unread, outcome)
-    if not _is_usable(intake, outcome, order.writer):
+    _note_problems(intake, plan.backlog.unread, outcome)
+    if not _is_usable(intake, outcome, plan.writer):
         problems = outcome.errors + outcome.warnings
         raise InputError("\n".join(problems[:_MOST_PROBLEMS]) or f"No log files were found. {EXPECTED}")
     return intake
