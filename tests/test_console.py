@@ -5,8 +5,8 @@ import pytest
 
 from cachewhy.errors import StoreError
 from cachewhy.store.console import MOST_ROWS, run_confined
-from cachewhy.store.examples import EXAMPLES
 from cachewhy.store.selection import Selection
+from cachewhy_dashboard.example_queries import EXAMPLES
 
 
 @pytest.mark.parametrize("question", EXAMPLES)

@@ -9,10 +9,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cachewhy.errors import InputError
-from cachewhy.jobs.pages import comparisons, overviews, prompt_maps, request_details, uploads
+from cachewhy.jobs import uploads
 from cachewhy.store.database import reading
 from cachewhy.store.selection import Selection
 from cachewhy.tokens import pieces
+from cachewhy_dashboard.answers.conversations import conversation_around, conversations
+from cachewhy_dashboard.answers.requests import walk_from
+from cachewhy_dashboard.answers.templates import request_gaps
+from cachewhy_dashboard.diagnosis import comparison, prompt_map
 from cachewhy_samples.provider import Sent, exchanges
 from cachewhy_samples.writing import cached, claude, json_lines, said
 
@@ -40,7 +44,7 @@ def example(demo, change):
 @given(WORDS, WORDS, WORDS, WORDS)
 def test_shown_tokens_are_those_of_the_whole_text(start, old, new, end):
     was, now = "".join([*start, "a", *old, *end]), "".join([*start, "b", *new, *end])
-    hunk, offset = comparisons.passage("system", was, now, True).hunks[0], len("".join(start))
+    hunk, offset = comparison.passage("system", was, now, True).hunks[0], len("".join(start))
     for text, excerpt in ((was, hunk.was), (now, hunk.now)):
         expected = next(piece for piece in pieces(text) if piece.start + len(piece.text) > offset)
         assert [token[:2] for token in excerpt.tokens if token.state == "first"] == [expected[1:]]
@@ -48,7 +52,7 @@ def test_shown_tokens_are_those_of_the_whole_text(start, old, new, end):
 
 
 def test_an_emoji_that_takes_several_tokens_stays_whole():
-    hunk = comparisons.passage("system", "오늘의 동물:🦜 입니다", "오늘의 동물:🦩 입니다", True).hunks[0]
+    hunk = comparison.passage("system", "오늘의 동물:🦜 입니다", "오늘의 동물:🦩 입니다", True).hunks[0]
     (first,) = (token for token in hunk.now.tokens if token.state == "first")
     assert first.text == "🦩"
     assert first.tokens > 1
@@ -57,7 +61,7 @@ def test_an_emoji_that_takes_several_tokens_stays_whole():
 def test_a_huge_prompt_is_folded_around_its_differences():
     was = "\n".join(f"Line {n} of the manual says to be kind." for n in range(20_000))
     now = was.replace("Line 9000 ", "Line 9,000 ").replace("Line 19000 of", "Line 19000 in")
-    found = comparisons.passage("system", was, now, True)
+    found = comparison.passage("system", was, now, True)
     assert [{token.state for token in hunk.now.tokens} - {"changed"} for hunk in found.hunks] == [
         {"same", "first"},
         {"same"},
@@ -69,7 +73,7 @@ def test_a_huge_prompt_is_folded_around_its_differences():
 
 def test_shuffled_tools_are_moved_blocks(demo):
     with reading(demo.db) as stored:
-        compared = comparisons.comparison(stored, example(demo, "tool_order"))
+        compared = comparison.comparison(stored, example(demo, "tool_order"))
     (first,) = (row for row in compared.blocks if row.is_first)
     assert (first.state, first.now.path, compared.passages) == ("moved", compared.request["path"], [])
 
@@ -78,7 +82,7 @@ def test_steps_walk_the_whole_streak(tool):
     upload(tool, log=counting_log())
     ids = [request_id for (request_id,) in tool.rows("select request_id from requests order by started_at")]
     with reading(tool.db) as stored:
-        steps = [comparisons.comparison(stored, request_id).steps for request_id in ids]
+        steps = [walk_from(stored, request_id) for request_id in ids]
     assert [step.place for step in steps] == [1, 2, 3, 4]
     assert [step.neighbours.get("next") for step in steps] == [*ids[1:], None]
     assert steps[2].neighbours == {"first": ids[0], "previous": ids[1], "next": ids[3], "last": ids[3]}
@@ -87,7 +91,7 @@ def test_steps_walk_the_whole_streak(tool):
 def test_the_map_tells_a_harmful_change_from_a_new_question(demo):
     request_id = demo.value("select example_request_id from findings where rank = 1")
     with reading(demo.db) as stored:
-        drawn = prompt_maps.prompt_map(stored, request_id)
+        drawn = prompt_map.prompt_map(stored, request_id)
     (harmful,) = (span for span in drawn.changing if span.start < drawn.cached_to)
     assert harmful.before.startswith("Current time")
     assert harmful.end < drawn.breakpoints[0].position <= drawn.changing[-1].start
@@ -101,7 +105,7 @@ def test_the_map_blames_dropped_history_and_not_the_new_turn(tool):
     tool.feed(exchanges(Sent(START + 30 * n, body) for n, body in enumerate(bodies)))
     request_id = example(tool, "history_truncated")
     with reading(tool.db) as stored:
-        drawn = prompt_maps.prompt_map(stored, request_id)
+        drawn = prompt_map.prompt_map(stored, request_id)
     assert [(span.start, span.text) for span in drawn.changing if span.start < drawn.cached_to] == [
         (drawn.sections[1].start, "")
     ]
@@ -109,16 +113,16 @@ def test_the_map_blames_dropped_history_and_not_the_new_turn(tool):
 
 def test_a_conversation_holds_its_own_turns(demo):
     with reading(demo.db) as stored:
-        listed = request_details.conversations(stored)[0]
-        run = request_details.conversation_around(stored, listed["request_id"])
-    assert len(run.turns) == listed["turns"] > 1
-    assert {turn["conversation"] for turn in run.turns} == {listed["conversation"]}
+        listed = conversations(stored)[0]
+        run = conversation_around(stored, listed["request_id"])
+    assert len(run.page) == listed["turns"] > 1
+    assert {turn["conversation"] for turn in run.page} == {listed["conversation"]}
 
 
 def test_gaps_past_the_lifetime_are_the_expired_requests(demo):
     template_id, expired = demo.rows("select template_id, requests from findings where cause = 'ttl_expired'")[0]
     with reading(demo.db, Selection(template_id=(template_id,))) as stored:
-        assert sum(row["requests"] for row in overviews.request_gaps(stored, 300) if row["is_late"]) == expired
+        assert sum(row["requests"] for row in request_gaps(stored, 300) if row["is_late"]) == expired
 
 
 def test_an_upload_reports_formats_and_rejects_and_can_be_undone(tool):

@@ -1,6 +1,7 @@
 """Data flows one way through the packages."""
 
 import ast
+import re
 from graphlib import TopologicalSorter
 
 from running import ROOT
@@ -41,3 +42,10 @@ def test_a_package_imports_only_earlier_ones():
 def test_there_are_no_import_cycles():
     graph = imports()
     assert set(TopologicalSorter(graph).static_order()) == set(graph)
+
+
+def test_only_one_package_of_the_dashboard_reaches_past_the_public_views():
+    app = ROOT / "dashboards" / "cachewhy_dashboard"
+    inner = re.compile(r"cachewhy\.(analysis|cache|causes|plans|prompts)\b|\binternal\.|\bselected_[a-z]")
+    sources = [path for path in app.rglob("*") if path.suffix in (".py", ".sql")]
+    assert {path.parent.name for path in sources if inner.search(path.read_text("utf-8"))} == {"diagnosis"}

@@ -1,6 +1,6 @@
 """The page's address holds all that it shows, so that any view can be linked to."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from urllib.parse import urlencode
 
 import streamlit as st
@@ -25,6 +25,11 @@ def link(page: str, is_filtered: bool = True, **given: str | None) -> str:
     carried = {key: values for key, values in kept().items() if is_filtered or key == "data"}
     query = urlencode({key: value for key, value in (carried | given).items() if value is not None}, doseq=True)
     return f"./{'' if page == 'overview' else page}{'?' * bool(query)}{query}"
+
+
+def request_links(page: str, requests: Mapping[str, str], **given: str) -> dict[str, str]:
+    """A link for each request id, under the same key."""
+    return {name: link(page, True, request=request_id, **given) for name, request_id in requests.items()}
 
 
 def choose(

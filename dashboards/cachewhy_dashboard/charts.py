@@ -5,9 +5,9 @@ from typing import Any
 
 import streamlit as st
 
-from cachewhy.jobs.pages.overviews import TemplateHistory
 from cachewhy.store import Row
 from cachewhy.words import moment, spoken
+from cachewhy_dashboard.answers.templates import TemplateHistory
 
 Spec = dict[str, Any]
 _GREEN, _AMBER, _GREY, _RED, _INDIGO = "#12a08a", "#f0a030", "#8b94a7", "#e5484d", "#6d6af0"

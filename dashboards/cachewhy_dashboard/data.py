@@ -7,17 +7,14 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
-import polars as pl
 import streamlit as st
 
-from cachewhy.analysis.changes import CHANGES
-from cachewhy.config import load_config
-from cachewhy.jobs import predicting
-from cachewhy.jobs.pages import overviews, uploads
-from cachewhy.providers.rules import Rulebook, Rules
+from cachewhy.jobs import uploads
 from cachewhy.store import Row
 from cachewhy.store.database import database_path, reading
 from cachewhy.store.selection import EVERYTHING, Selection
+from cachewhy_dashboard.answers import catalogue as contents
+from cachewhy_dashboard.diagnosis import what_if
 
 T = TypeVar("T")
 Version = tuple[Path, int, int]
@@ -39,11 +36,11 @@ def database() -> Path:
 
 def is_empty(db: Path | None = None) -> bool:
     db = db or database()
-    return not db.exists() or not db.stat().st_size or fetch(overviews.catalogue, db=db).is_empty
+    return not db.exists() or not db.stat().st_size or fetch(contents.catalogue, db=db).is_empty
 
 
-def catalogue() -> overviews.Catalogue:
-    return fetch(overviews.catalogue)
+def catalogue() -> contents.Catalogue:
+    return fetch(contents.catalogue)
 
 
 def fetch(job: Callable[..., T], *arguments: Hashable, within: Selection = EVERYTHING, db: Path | None = None) -> T:
@@ -51,12 +48,8 @@ def fetch(job: Callable[..., T], *arguments: Hashable, within: Selection = EVERY
     return cast(T, _answer(_version(db or database()), within, job, arguments))
 
 
-def prediction(change: str, within: Selection) -> pl.DataFrame:
+def prediction(change: str, within: Selection) -> list[Row]:
     return _prediction(_version(database()), within, change)
-
-
-def rules_for(call: Row) -> Rules:
-    return Rulebook(load_config())[call["provider"], call["model"]]
 
 
 def _version(db: Path) -> Version:
@@ -71,8 +64,8 @@ def _answer(version: Version, within: Selection, job: Callable[..., Any], argume
 
 
 @lru_cache(128)
-def _prediction(version: Version, within: Selection, change: str) -> pl.DataFrame:
-    return predicting.what_if(version[0], [CHANGES[change]], None, within, load_config())
+def _prediction(version: Version, within: Selection, change: str) -> list[Row]:
+    return what_if.prediction(version[0], change, within)
 
 
 @st.cache_resource(show_spinner="Analysing the samples")

@@ -11,11 +11,10 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
 from cachewhy import words
-from cachewhy.analysis.findings import CAUSES
-from cachewhy.analysis.findings.prefix_changed import WHAT
-from cachewhy.jobs.pages.uploads import shown_name
+from cachewhy.jobs.uploads import shown_name
 from cachewhy.reports.summary import STREAKS
 from cachewhy_dashboard import address, data
+from cachewhy_dashboard.diagnosis.causes import CAUSES, WHAT
 
 _HERE = Path(__file__).parent
 ICON = str(_HERE / "static" / "icon.svg")
@@ -108,5 +107,6 @@ _WORDS = ("usd", "percent", "number", "counted", "moment", "spoken", "plain", "p
 _environment.filters |= {name: getattr(words, name) for name in _WORDS}
 _environment.filters |= {"template_name": template_name, "file_name": shown_name, "trend_image": _trend_image}
 _environment.filters["with_code"] = _with_code
-_environment.globals |= {"link": address.link, "place": words.place, "period": words.period}
+_environment.globals |= {"link": address.link, "request_links": address.request_links}
+_environment.globals |= {"place": words.place, "period": words.period}
 _environment.globals |= {"CAUSES": CAUSES, "SIGNS": _SIGNS, "STREAKS": STREAKS, "WHAT": WHAT}

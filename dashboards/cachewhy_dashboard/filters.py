@@ -5,11 +5,11 @@ from datetime import UTC, date, datetime
 import streamlit as st
 
 from cachewhy.errors import ConfigError
-from cachewhy.jobs.pages import overviews
 from cachewhy.store.lookups import template_named
 from cachewhy.store.selection import EVERYTHING, Selection
 from cachewhy.times import duration
 from cachewhy_dashboard import address, data, drawing
+from cachewhy_dashboard.answers.ranking import newest_request, ranking
 
 _PERIODS = {
     "all": "All time",
@@ -47,8 +47,8 @@ def linked_template() -> str | None:
 
 def typical_request(within: Selection) -> str | None:
     """The example of the first finding, else the newest miss or call."""
-    examples = (finding["example_request_id"] for finding in data.fetch(overviews.ranking, within=within).findings)
-    return next(filter(None, examples), None) or data.fetch(overviews.newest_request, within=within)
+    examples = (finding["example_request_id"] for finding in data.fetch(ranking, within=within).findings)
+    return next(filter(None, examples), None) or data.fetch(newest_request, within=within)
 
 
 def draw(page: str) -> None:

@@ -2,10 +2,10 @@
 
 import streamlit as st
 
-from cachewhy.jobs.pages import request_details
 from cachewhy.store import Row
 from cachewhy.words import counted, moment
 from cachewhy_dashboard import address, data, drawing, filters
+from cachewhy_dashboard.answers.conversations import conversation_around, conversations
 
 
 def describe(run: Row) -> str:
@@ -16,18 +16,18 @@ def describe(run: Row) -> str:
 
 drawing.heading("Conversation", "A healthy run reads all that came before. A rebuild pays for it again.")
 within = filters.selection()
-runs = {run["request_id"]: run for run in data.fetch(request_details.conversations, within=within)}
+runs = {run["request_id"]: run for run in data.fetch(conversations, within=within)}
 request_id = st.query_params.get("request") or next(iter(runs), None) or filters.typical_request(within)
 if not request_id:
     drawing.nothing_selected()
     st.stop()
 
-shown = data.fetch(request_details.conversation_around, request_id)
+shown = data.fetch(conversation_around, request_id)
 if runs:
-    current = next((turn["request_id"] for turn in shown.turns if turn["request_id"] in runs), None)
+    current = shown.first["request_id"]
     address.choose("Conversations, by tokens lost", "request", list(runs), current, lambda key: describe(runs[key]))
-if shown.basis == "neighbours":
-    name = drawing.template_name(shown.turns[0]["template_id"])
+if not shown.is_known:
+    name = drawing.template_name(shown.first["template_id"])
     advice = "Log a conversation id with each call to follow single runs."
-    drawing.notice(f"This request is in no known conversation, so these are the calls around it in “{name}”. {advice}")
+    drawing.notice(f"This request is in no known conversation, so these are all the calls of “{name}”. {advice}")
 drawing.draw("conversation", "turns", shown, request_id)

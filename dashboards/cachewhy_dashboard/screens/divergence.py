@@ -2,12 +2,14 @@
 
 import streamlit as st
 
-from cachewhy.jobs.pages import comparisons, overviews
-from cachewhy.jobs.pages.uploads import shown_name
+from cachewhy.jobs.uploads import shown_name
 from cachewhy.store.selection import Selection
 from cachewhy.tokens import are_exact_for
 from cachewhy.words import moment, plain
 from cachewhy_dashboard import address, data, drawing, filters
+from cachewhy_dashboard.answers.ranking import ranking
+from cachewhy_dashboard.answers.requests import walk_from
+from cachewhy_dashboard.diagnosis.comparison import comparison
 
 STRUCTURAL = ("tool_order", "tool_set", "history_truncated")
 
@@ -17,7 +19,7 @@ if not request_id:
     drawing.nothing_selected()
     st.stop()
 
-compared = data.fetch(comparisons.comparison, request_id)
+compared = data.fetch(comparison, request_id)
 request, template_id = compared.request, compared.request["template_id"]
 origin = f"{shown_name(request['source_file'])}, line {plain(request['source_line'])}"
 drawing.heading(
@@ -25,7 +27,7 @@ drawing.heading(
     f"{request_id} · {moment(request['started_at'])} · {plain(request['model'])} · {origin}",
     (drawing.template_name(template_id), address.link("templates", template=template_id)),
 )
-drawing.draw("divergence", "verdict", request, compared.steps)
+drawing.draw("divergence", "verdict", request, data.fetch(walk_from, request_id, st.query_params.get("among")))
 
 leads_with_blocks = compared.blocks and request["change"] in STRUCTURAL
 if leads_with_blocks:
@@ -38,7 +40,7 @@ elif request["path"] and not any(row.now and row.now.text for row in compared.bl
     drawing.notice("The text of this request or its reference is not stored, so only the place is known.", "blue")
 
 if request["cause"] not in ("hit", "cold_start"):
-    findings = data.fetch(overviews.ranking, within=Selection(template_id=(template_id,))).findings
+    findings = data.fetch(ranking, within=Selection(template_id=(template_id,))).findings
     drawing.draw("divergence", "fix", request, next((f for f in findings if f["cause"] == request["cause"]), None))
 if compared.blocks and not leads_with_blocks:
     drawing.draw("divergence", "blocks", compared)

@@ -2,9 +2,12 @@
 
 import streamlit as st
 
-from cachewhy.jobs.pages import overviews, prompt_maps, request_details
 from cachewhy.words import moment, plain
 from cachewhy_dashboard import address, data, drawing, filters
+from cachewhy_dashboard.answers.ranking import ranking
+from cachewhy_dashboard.answers.requests import request_named
+from cachewhy_dashboard.diagnosis.prompt_map import prompt_map
+from cachewhy_dashboard.diagnosis.rules import rules_for
 
 drawing.heading("Prompt map", "The cache reads a prompt from the left, and stops at the first thing that changed.")
 linked = filters.linked_template()
@@ -14,15 +17,15 @@ if not request_id:
     drawing.nothing_selected()
     st.stop()
 
-call = data.fetch(request_details.stored_call, request_id)
-ranked = [row["template_id"] for row in data.fetch(overviews.ranking, within=filters.selection()).templates]
+call = data.fetch(request_named, request_id)
+ranked = [row["template_id"] for row in data.fetch(ranking, within=filters.selection()).templates]
 listed = list(dict.fromkeys([*ranked, call["template_id"]]))
 with st.columns(2)[0]:
     address.choose("Template", "template", listed, call["template_id"], drawing.template_name, resets=("request",))
 
-if drawn := data.fetch(prompt_maps.prompt_map, request_id):
+if drawn := data.fetch(prompt_map, request_id):
     drawing.section("One typical request", f"{moment(drawn.request['started_at'])} · {plain(call['model'])}")
-    drawing.draw("map", "picture", drawn, data.rules_for(call))
+    drawing.draw("map", "picture", drawn, rules_for(call))
 else:
     advice = "Log the request body with each call to see the prompt. The token counts still show each rebuild."
     turns = address.link("conversation", request=request_id)

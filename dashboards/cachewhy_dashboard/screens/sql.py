@@ -9,9 +9,9 @@ import streamlit as st
 from cachewhy.errors import StoreError
 from cachewhy.reports.data import write_csv
 from cachewhy.store import console, schema
-from cachewhy.store.examples import EXAMPLES
 from cachewhy.words import counted
 from cachewhy_dashboard import data, drawing, filters
+from cachewhy_dashboard.example_queries import EXAMPLES
 
 SHOWN_ROWS = 5000
 

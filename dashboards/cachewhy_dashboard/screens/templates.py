@@ -2,9 +2,11 @@
 
 import streamlit as st
 
-from cachewhy.jobs.pages import overviews
-from cachewhy.words import counted, period, plain
+from cachewhy.words import counted, period
 from cachewhy_dashboard import address, charts, data, drawing, filters
+from cachewhy_dashboard.answers.ranking import ranking
+from cachewhy_dashboard.answers.templates import request_gaps, template_history, trends
+from cachewhy_dashboard.diagnosis.rules import usual_lifetime_seconds
 
 MOST_ROWS = 300
 COLUMNS = {
@@ -13,14 +15,14 @@ COLUMNS = {
     "hit_ratio": "Hit ratio",
     "cost_usd": "Spend",
     "wasted_write_usd": "Wasted writes",
-    "avoidable_usd": "Avoidable",
+    "open_usd": "Avoidable",
 }
 BASES = {"label": "Labelled in the log", "discovered": "Discovered from its prompts"}
 
 
 def list_all() -> None:
     within = filters.selection()
-    templates = data.fetch(overviews.ranking, within=within).templates
+    templates = data.fetch(ranking, within=within).templates
     drawing.heading("Templates", "A template is the requests that one piece of your code builds.")
     if not templates:
         drawing.nothing_selected()
@@ -29,26 +31,27 @@ def list_all() -> None:
     is_descending = st.query_params.get("order") != "up"
     rows = sorted((row for row in templates if row[sort] is not None), key=lambda row: row[sort], reverse=is_descending)
     rows += [row for row in templates if row[sort] is None]
-    trends = data.fetch(overviews.trends, within=within)
-    drawing.draw("templates", "listing", rows[:MOST_ROWS], trends, COLUMNS, sort, is_descending)
+    lines = data.fetch(trends, within=within)
+    drawing.draw("templates", "listing", rows[:MOST_ROWS], lines, COLUMNS, sort, is_descending)
     if rows[MOST_ROWS:]:
         drawing.notice(f"And {counted(len(rows) - MOST_ROWS, 'more template')}. Sort or filter to see them.")
 
 
 def show_one(template_id: str) -> None:
     within, back = filters.of_template(template_id), ("Templates", address.link("templates"))
-    ranking = data.fetch(overviews.ranking, within=within)
-    if not ranking.templates:
+    ranked = data.fetch(ranking, within=within)
+    if not ranked.templates:
         drawing.heading(drawing.template_name(template_id), back=back)
         drawing.nothing_selected()
         return
-    template, history = ranking.templates[0], data.fetch(overviews.template_history, within=within)
+    template, history = ranked.templates[0], data.fetch(template_history, within=within)
     basis = BASES.get(template["basis"], "Grouped by service, key or model")
     seen = period(template["first_seen_at"], template["last_seen_at"])
-    models = f"{history.usual['models']} models" if history.usual["models"] > 1 else plain(history.usual["model"])
+    models = history.models[0] if len(history.models) == 1 else counted(len(history.models), "known model")
     drawing.heading(template["name"], f"{basis} · {models} · {seen}", back)
-    drawing.draw("templates", "figures", template)
-    drawing.draw("parts", "findings", ranking.findings, is_of_one_template=True)
+    drawing.draw("templates", "figures", template, ranked)
+    drawing.draw("parts", "findings", ranked.findings, is_of_one_template=True)
+    drawing.draw("parts", "standing", ranked)
     if history.steps:
         drawing.section(
             "Hit ratio over time", "UTC. Shading marks a streak of misses, and a dashed line a new version."
@@ -57,9 +60,9 @@ def show_one(template_id: str) -> None:
     drawing.draw("templates", "strip", history, template["requests"])
     left, right = st.columns(2, gap="medium")
     with left:
-        lifetime = overviews.lifetime_seconds(history.usual, data.rules_for(history.usual))
+        lifetime = data.fetch(usual_lifetime_seconds, within=within)
         drawing.section("Gaps between requests", "Past the lifetime, the cache is cold.")
-        if gaps := data.fetch(overviews.request_gaps, lifetime, within=within):
+        if gaps := data.fetch(request_gaps, lifetime, within=within):
             charts.gaps(gaps, lifetime)
         else:
             drawing.notice("This needs two requests with times. Log a timestamp with each call.")

@@ -3,7 +3,7 @@
 import streamlit as st
 
 from cachewhy.errors import CachewhyError
-from cachewhy.jobs.pages import uploads
+from cachewhy.jobs import uploads
 from cachewhy.words import moment
 from cachewhy_dashboard import data, drawing
 

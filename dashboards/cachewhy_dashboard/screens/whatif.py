@@ -2,39 +2,39 @@
 
 import streamlit as st
 
-from cachewhy.analysis.changes import CHANGES, STABLE_PREFIX
-from cachewhy.jobs.pages import overviews
 from cachewhy.reports.explanations import verdict
 from cachewhy_dashboard import address, data, drawing, filters
+from cachewhy_dashboard.answers.ranking import ranking
+from cachewhy_dashboard.diagnosis.what_if import DEFAULT_CHANGE, TITLES, prediction_in_sum
 
 ALL, MOST_ROWS = "all", 300
 
 drawing.heading("What-if", "Replays the logged traffic under a change, and prices it.")
-ranking = data.fetch(overviews.ranking, within=filters.selection())
-if not ranking.templates:
+ranked = data.fetch(ranking, within=filters.selection())
+if not ranked.templates:
     drawing.nothing_selected()
     st.stop()
 
-first = (ranking.findings or ranking.templates)[0]["template_id"]
+first = (ranked.findings or ranked.templates)[0]["template_id"]
 template_id = ALL if st.query_params.get("template") == ALL else filters.linked_template() or first
-advised = (finding["fix_name"] for finding in ranking.findings if template_id in (ALL, finding["template_id"]))
-change = asked if (asked := st.query_params.get("change", "")) in CHANGES else next(advised, STABLE_PREFIX.name)
+advised = (finding["fix_name"] for finding in ranked.findings if template_id in (ALL, finding["template_id"]))
+change = asked if (asked := st.query_params.get("change", "")) in TITLES else next(advised, DEFAULT_CHANGE)
 
 left, right = st.columns(2)
 with left:
-    listed = list(dict.fromkeys([ALL, *(row["template_id"] for row in ranking.templates), template_id]))
+    listed = list(dict.fromkeys([ALL, *(row["template_id"] for row in ranked.templates), template_id]))
     address.choose(
         "Template", "template", listed, template_id, lambda key: "All" if key == ALL else drawing.template_name(key)
     )
 with right:
-    address.choose("Change", "change", list(CHANGES), change, lambda name: CHANGES[name].title)
+    address.choose("Change", "change", list(TITLES), change, TITLES.__getitem__)
 
 within = filters.selection() if template_id == ALL else filters.of_template(template_id)
-templates = data.fetch(overviews.ranking, within=within).templates
+templates = data.fetch(ranking, within=within).templates
 if not templates:
     drawing.nothing_selected()
     st.stop()
 with st.spinner("Replaying"):
-    rows = data.prediction(change, within).to_dicts()
-total = overviews.prediction_in_sum(rows, templates)
+    rows = data.prediction(change, within)
+total = prediction_in_sum(rows, templates)
 drawing.draw("whatif", "outcome", total, rows[:MOST_ROWS], f"This change {verdict(change, total['saving_usd'])}")

@@ -67,6 +67,7 @@ select
     client_version, -- Its version
     route, -- The deployment or host that served the call
     conversation, -- The conversation or session, if the log names it
+    opening, -- A hash of the instructions and the first message, which the turns of a conversation share
     string_split(tags, chr(31)) as tags, -- Labels from the log, as a list
     first_token_ms, -- Time to the first token
     duration_ms, -- Time to the last token

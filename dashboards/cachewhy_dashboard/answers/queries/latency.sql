@@ -1,6 +1,6 @@
 -- One row for hits and one for misses: the time to the first token, or the whole duration if no call logs that.
 with timed as (
-    select cause = 'hit' as is_hit, first_token_ms, duration_ms from selected_calls where cause != 'unknown'
+    select cause = 'hit' as is_hit, first_token_ms, duration_ms from requests where cause != 'unknown'
 ),
 
 measured as (

@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 from cachewhy.analysis.divergence.locating import body_of
 from cachewhy.analysis.divergence.spans import changed_spans, paired_blocks
-from cachewhy.jobs.pages.request_details import Block, blocks_of, stored_call
 from cachewhy.prompts.layout import LONG_LIVED, block_ids, markers
 from cachewhy.store import Row
 from cachewhy.store.connection import Connection
 from cachewhy.store.lookups import call_named, calls_where, request_of, stored_texts
+from cachewhy_dashboard.diagnosis.blocks import Block, blocks_of, stored_call
 
 PEERS = 4
 _EXCERPT_CHARACTERS = 70

@@ -1,14 +1,14 @@
 -- One row per value that a filter can take, the most used first.
 with used as (
-    select model, provider, service, api_key, tags, count(*) as calls from selected_calls group by all
+    select model, provider, service, api_key, tags, count(*) as calls from requests group by all
     union all by name
-    select model, provider, api_key, count(*) as calls from selected_buckets group by all
+    select model, provider, api_key, count(*) as calls from usage_buckets group by all
 ),
 
 choices as (
     unpivot (select * exclude (tags) from used) on model, provider, service, api_key into name field value choice
     union all by name
-    select 'tag' as field, unnest(string_split(tags, chr(31))) as choice, calls from used
+    select 'tag' as field, unnest(tags) as choice, calls from used
 )
 
 select field, choice from choices

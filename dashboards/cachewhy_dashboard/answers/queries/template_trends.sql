@@ -1,7 +1,11 @@
 -- One row per template: its hit ratio in each of $steps equal parts of the time from its first call to its last.
-with bounds as (
+with calls as not materialized (
+    select template_id, epoch(started_at) as started_at, read_tokens, prompt_tokens from requests
+),
+
+bounds as (
     select template_id, min(started_at) as first_at, max(started_at) - min(started_at) + 1 as seconds
-    from selected_calls
+    from calls
     group by template_id
 ),
 
@@ -10,7 +14,7 @@ steps as (
         template_id,
         floor((started_at - first_at) / seconds * $steps)::integer as step,
         hit_ratio(read_tokens, prompt_tokens) as hit_ratio
-    from selected_calls
+    from calls
     join bounds using (template_id)
     where started_at is not null and read_tokens is not null and prompt_tokens > 0
     group by all

@@ -1,8 +1,8 @@
 -- One row per range of the time between one selected call and the next. Each range is half a doubling wide,
 -- and one of them begins at $lifetime.
 with gaps as (
-    select started_at - lag(started_at) over (partition by template_id, model order by started_at) as seconds
-    from selected_calls
+    select epoch(started_at) - lag(epoch(started_at)) over (partition by template_id, model order by started_at) as seconds
+    from requests
     where started_at is not null
 ),
 

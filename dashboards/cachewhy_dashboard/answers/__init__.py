@@ -1,0 +1,1 @@
+"""What the pages show, read from the public views. Each function sees the connection's selection."""

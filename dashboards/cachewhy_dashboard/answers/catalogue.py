@@ -1,0 +1,29 @@
+"""What a database holds, whatever the filters."""
+
+from dataclasses import dataclass
+
+from cachewhy.store.connection import Connection
+from cachewhy_dashboard.answers.sql import query
+
+
+@dataclass
+class Catalogue:
+    first_at: float | None
+    last_at: float | None
+    is_empty: bool
+    templates: dict[str, str]  # names by id
+    choices: dict[str, list[str]]  # by the field of `Selection`
+
+
+def catalogue(stored: Connection) -> Catalogue:
+    first_at, last_at, rows = stored.rows(
+        """select epoch(min(started_at)), epoch(max(ended_at)), count(*) from (
+            select started_at, started_at as ended_at from requests
+            union all select started_at, ended_at from usage_buckets
+        )"""
+    )[0]
+    names = dict(stored.rows("select template_id, name from templates order by name, template_id"))
+    choices = {"template_id": list(names)}
+    for field, choice in stored.rows(query("filter_choices")):
+        choices.setdefault(field, []).append(choice)
+    return Catalogue(first_at, last_at, not rows, names, choices)

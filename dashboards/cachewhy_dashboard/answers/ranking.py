@@ -1,0 +1,72 @@
+"""The templates and findings in order of rank, and how much of their cost could still be avoided."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+
+from cachewhy.jobs.report import avoidable_usd, ranked_findings, ranked_templates
+from cachewhy.store import Row
+from cachewhy.store.connection import Connection
+
+
+@dataclass(eq=False)  # hashable, so that answers built on it can be remembered
+class Ranking:
+    templates: list[Row]  # rows of the view, with `open_usd`, `unjudged` and `unpriced`
+    findings: list[Row]
+
+    @property
+    def open_usd(self) -> float | None:
+        """What fixing the open findings would save. It is 0 only where that was shown for every template."""
+        amounts = [template["open_usd"] for template in self.templates]
+        return sum(filter(None, amounts)) or (None if None in amounts else 0.0)
+
+    @property
+    def resolved_usd(self) -> float | None:
+        return avoidable_usd([finding for finding in self.findings if finding["status"] == "resolved"])
+
+    @property
+    def unjudged(self) -> int:
+        return sum(template["unjudged"] for template in self.templates)
+
+    @property
+    def unpriced(self) -> int:
+        return sum(template["unpriced"] for template in self.templates)
+
+    @property
+    def is_all_clear(self) -> bool:
+        return self.open_usd == 0 and not (self.unjudged or self.unpriced)
+
+
+def ranking(stored: Connection) -> Ranking:
+    templates = ranked_templates(stored)
+    findings = ranked_findings(stored, templates)
+    still_open = defaultdict(list)
+    for finding in findings:
+        if finding["status"] != "resolved":
+            still_open[finding["template_id"]].append(finding)
+    doubts = stored.records(
+        """select template_id, count(*) filter (cause = 'unknown') as unjudged,
+        count(*) filter (cost_usd is null) as unpriced from requests group by template_id"""
+    )
+    doubts_of = {row["template_id"]: row for row in doubts}
+    for template in templates:
+        template |= doubts_of[template["template_id"]]
+        template["open_usd"] = _open_usd(template, still_open[template["template_id"]])
+    return Ranking(templates, findings)
+
+
+def _open_usd(template: Row, findings: list[Row]) -> float | None:
+    if template["cost_usd"] is None:
+        return None
+    if findings:
+        return avoidable_usd(findings)
+    is_in_doubt = template["avoidable_usd"] is None if "avoidable_usd" in template else template["unjudged"] > 0
+    return None if is_in_doubt else 0.0
+
+
+def newest_request(stored: Connection) -> str | None:
+    """The newest miss, else the newest call. One with a body comes first."""
+    found: str | None = stored.value(
+        """select request_id from requests
+        order by not has_body, coalesce(lost_tokens, 0) = 0, started_at desc nulls last, call_no desc limit 1"""
+    )
+    return found

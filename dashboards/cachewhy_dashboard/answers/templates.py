@@ -1,0 +1,47 @@
+"""How templates behaved over time."""
+
+from dataclasses import dataclass
+
+from cachewhy.jobs.report import cause_counts, longest_streaks, timeline, versions
+from cachewhy.store import Row
+from cachewhy.store.connection import Connection
+from cachewhy_dashboard.answers.sql import query
+
+TREND_STEPS = 24
+STRIP_REQUESTS = 360
+
+
+@dataclass
+class TemplateHistory:
+    steps: list[Row]
+    causes: list[Row]
+    versions: list[Row]
+    streaks: list[Row]
+    strip: list[Row]
+    latency: list[Row]
+    models: list[str]
+
+
+def trends(stored: Connection) -> dict[str, list[list[float]]]:
+    """Each template's hit ratio over time, as points with both coordinates from 0 to 1."""
+    return dict(stored.rows(query("template_trends"), steps=TREND_STEPS))
+
+
+def template_history(stored: Connection) -> TemplateHistory:
+    """For a selection of one template that has calls."""
+    first_at, last_at, models = stored.rows(
+        "select min(started_at), max(started_at), list(distinct model) filter (model is not null) from requests"
+    )[0]
+    return TemplateHistory(
+        timeline(stored, first_at, last_at)[0] if first_at else [],
+        cause_counts(stored),
+        versions(stored),
+        longest_streaks(stored),
+        stored.records(query("request_strip"), most=STRIP_REQUESTS),
+        stored.records(query("latency")),
+        models or [],
+    )
+
+
+def request_gaps(stored: Connection, lifetime_seconds: float) -> list[Row]:
+    return stored.records(query("request_gaps"), lifetime=float(lifetime_seconds))
