@@ -6,7 +6,20 @@ from graphlib import TopologicalSorter
 
 from running import ROOT
 
-LAYERS = ["prompts", "providers", "tokens", "store", "ingest", "analysis", "pipeline", "jobs", "reports", "api", "cli"]
+LAYERS = [
+    "prompts",
+    "providers",
+    "tokens",
+    "store",
+    "ingest",
+    "templates",
+    "analysis",
+    "pipeline",
+    "jobs",
+    "reports",
+    "api",
+    "cli",
+]
 
 
 def imports():

@@ -6,7 +6,6 @@ from datetime import date, timedelta
 from pathlib import Path
 from typing import NamedTuple
 
-from cachewhy.analysis.templates.naming import FREE_FORM
 from cachewhy.config import Alerts, Budget, Config, overridden
 from cachewhy.errors import ConfigError
 from cachewhy.ingest.sources import without_login
@@ -19,6 +18,7 @@ from cachewhy.prompts.spool import blocks_in
 from cachewhy.store.connection import Connection, literal, query
 from cachewhy.store.database import Location, reading, writing
 from cachewhy.store.lookups import distinct_blocks, stored_texts
+from cachewhy.templates.names import FREE_FORM
 from cachewhy.times import time_bound
 
 _CALL_TABLES = ("calls", "displaced")

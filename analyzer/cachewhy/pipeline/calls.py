@@ -3,9 +3,9 @@
 import polars as pl
 
 from cachewhy.analysis.findings import OPEN_CAUSES
-from cachewhy.analysis.templates.assignment import Template
 from cachewhy.pipeline.changeset import Changeset
 from cachewhy.store.connection import Connection, query
+from cachewhy.templates.assignment import Template
 
 c = pl.col
 

@@ -17,7 +17,6 @@ from cachewhy.analysis.replay.ordering import in_replay_order
 from cachewhy.analysis.replay.turn import VERDICT_COLUMNS
 from cachewhy.analysis.savings import Tried
 from cachewhy.analysis.streaks import with_streaks
-from cachewhy.analysis.templates.assignment import Assigned, Template, assign
 from cachewhy.analysis.versions import version_starts
 from cachewhy.frames import stacked
 from cachewhy.ingest.intake import Intake
@@ -26,6 +25,7 @@ from cachewhy.pipeline.privacy import kept_blocks, without_unkept_excerpts
 from cachewhy.pipeline.read import RunPlan
 from cachewhy.prompts.spool import TextSpool
 from cachewhy.providers.prices import PriceList
+from cachewhy.templates.assignment import Assigned, Template, assign
 from cachewhy.workers import Workers
 
 c = pl.col

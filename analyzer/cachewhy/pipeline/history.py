@@ -5,13 +5,13 @@ from typing import NamedTuple
 import polars as pl
 
 from cachewhy.analysis.savings import Tried
-from cachewhy.analysis.templates.assignment import Known, Template
 from cachewhy.config import Config
 from cachewhy.frames import with_categories
 from cachewhy.prompts.spool import TextSpool, blocks_in
 from cachewhy.providers.rules import Rulebook
 from cachewhy.store.connection import Connection, query
 from cachewhy.store.lookups import pages_holding
+from cachewhy.templates.assignment import Known, Template
 
 RECENT_CALLS = 24  # per template: enough for its references, its streak and its version
 _HOUR = 3600.0

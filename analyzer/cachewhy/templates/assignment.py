@@ -9,12 +9,12 @@ from typing import NamedTuple
 import polars as pl
 from xxhash import xxh3_64_hexdigest
 
-from cachewhy.analysis.templates.clusters import Cluster, cluster
-from cachewhy.analysis.templates.naming import name_for
 from cachewhy.frames import distinct_keys
 from cachewhy.prompts.layout import block_ids
 from cachewhy.prompts.pages import Texts
 from cachewhy.prompts.sketch import Sketch
+from cachewhy.templates.clusters import Cluster, cluster
+from cachewhy.templates.names import name_for
 
 _NAMING_COLUMNS = ("label", "service", "api_key", "model")
 _STATISTICS = (pl.min("started_at"), pl.max("started_at").alias("last"), pl.n_unique("opening"))

@@ -4,10 +4,10 @@ import re
 from collections import Counter
 from functools import lru_cache
 
-from cachewhy.analysis.templates.clusters import Cluster
 from cachewhy.prompts.layout import block_ids
 from cachewhy.prompts.pages import Texts, role_and_body
 from cachewhy.prompts.sketch import Sketch, fingerprints, wording
+from cachewhy.templates.clusters import Cluster
 
 FREE_FORM = "Requests with no fixed instructions"
 _NAME_LENGTH, _LEAST_LENGTH = 56, 16
