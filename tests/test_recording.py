@@ -1,9 +1,11 @@
 import asyncio
 import gzip
 import json
+import socket
 import subprocess
 import sys
 import threading
+import tomllib
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -223,7 +225,34 @@ def test_the_sdk_keeps_its_own_timeout():
         assert sdk(api_key=KEY, http_client=recording_client("logs")).timeout == sdk(api_key=KEY).timeout
 
 
+def test_connections_keep_the_sdks_tcp_keep_alive(provider):
+    def options(response):
+        connection = response.extensions["network_stream"].get_extra_info("socket")
+        return connection.getsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE)
+
+    async def call_async():
+        async with async_recording_client("logs") as client, client.stream("POST", **call) as response:
+            return options(response)
+
+    call = {"url": f"{provider.url}/v1/messages", "json": ARGUMENTS["messages"]}
+    with recording_client("logs").stream("POST", **call) as response:
+        assert options(response)
+    assert asyncio.run(call_async())
+
+
+def test_it_works_without_the_anthropic_sdk(provider, monkeypatch):
+    monkeypatch.setitem(sys.modules, "anthropic", None)
+    raw = endpoint(provider, "chat").with_raw_response.create(**ARGUMENTS["chat"])
+    assert raw.elapsed.total_seconds() > 0
+    assert len(lines()) == 1
+
+
 def test_importing_it_loads_nothing_heavy():
     script = "import sys, cachewhy.recording; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True, cwd=ROOT).split()
     assert not {"duckdb", "polars", "pyarrow", "streamlit", "tiktoken", "genai_prices", "typer"} & set(loaded)
+
+
+def test_cachewhy_has_what_the_recorders_own_distribution_needs():
+    recorder, whole = (tomllib.loads((folder / "pyproject.toml").read_text()) for folder in (ROOT / "recorder", ROOT))
+    assert set(recorder["project"]["dependencies"]) <= set(whole["project"]["dependencies"])
