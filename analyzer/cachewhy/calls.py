@@ -1,9 +1,6 @@
-"""The record that every log format is read into, and the columns that carry it through a run."""
-
-from typing import Any
+"""The records that every log format is read into."""
 
 import msgspec
-import polars as pl
 
 # Bits of `Call.flags`. The SQL views test them by value, so the values are part of the stored format.
 CONTRADICTORY = 1  # the logged counts do not add up
@@ -18,12 +15,14 @@ REGIONAL = 256
 EXPLICIT_ONLY = 512  # the request turned the provider's own breakpoint off
 UNTIMED_GAP = 1024  # the time is that of a copy, so gaps before it mean nothing
 TOP_LEVEL_MARKER = 2048  # the request asked the provider to mark its last block
+BODY_TOO_SMALL = 32768  # with TRUNCATED: the body holds far less than was counted, so it says nothing about the call
+ESTIMATED_PRICE = 65536  # the log does not show the lifetime of the writes, or whether a declined attempt was billed
+TWICE_ITS_BODY = 131072  # only for the format's `combine`: the count fits the body once the cached tokens are taken out
 
 # What a record shows about whether its input count holds the cached tokens.
 INCLUDES, EXCLUDES, UNCLEAR = "includes", "excludes", "unclear"
 
 TAG_SEPARATOR = "\x1f"
-CACHED_TOKENS = pl.sum_horizontal("read_tokens", "write_tokens")
 
 
 class Prompt(msgspec.Struct, gc=False):
@@ -103,38 +102,3 @@ class Bucket(msgspec.Struct, gc=False):
     api_key: str | None = None
     scope: str | None = None
     source_line: int = 0
-
-
-_HASH_FIELDS = ("wording", "variant", "opening", "cached_prefix", "last_block")
-
-
-def _schema(record: type[msgspec.Struct]) -> pl.Schema:
-    kinds: dict[Any, pl.DataType] = {int: pl.Int64(), float: pl.Float64(), str: pl.String(), bytes: pl.Binary()}
-    kinds_or_null = {**kinds, **{kind | None: dtype for kind, dtype in kinds.items()}}
-    fields = [field for field in msgspec.structs.fields(record) if field.name != "prompt"]
-    return pl.Schema({f.name: pl.UInt64() if f.name in _HASH_FIELDS else kinds_or_null[f.type] for f in fields})
-
-
-CALL_COLUMNS, PROMPT_COLUMNS, BUCKET_COLUMNS = _schema(Call), _schema(Prompt), _schema(Bucket)
-
-
-def to_frame(records: list[Call] | list[Prompt] | list[Bucket], columns: pl.Schema) -> pl.DataFrame:
-    """Columns that no record fills are left out."""
-    fields = zip(columns.items(), zip(*map(msgspec.structs.astuple, records), strict=True), strict=False)
-    return pl.DataFrame(
-        [
-            pl.Series(name, values, kind)
-            for (name, kind), values in fields
-            if values[0] is not None or values.count(None) < len(values)
-        ]
-    )
-
-
-def calls_frame(calls: list[Call]) -> pl.DataFrame:
-    """One row per call, with the prompt's columns beside the call's."""
-    frame = to_frame(calls, CALL_COLUMNS)
-    if not (prompts := [call.prompt for call in calls if call.prompt]):
-        return frame
-    has_body = pl.Series([call.prompt is not None for call in calls])
-    bodies = to_frame(prompts, PROMPT_COLUMNS).select(pl.all().gather(pl.when(has_body).then(has_body.cum_sum() - 1)))
-    return frame.hstack(bodies)

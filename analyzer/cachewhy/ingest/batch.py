@@ -6,7 +6,8 @@ import msgspec
 import polars as pl
 from xxhash import xxh3_128_hexdigest
 
-from cachewhy.calls import BUCKET_COLUMNS, Bucket, Call, calls_frame, to_frame
+from cachewhy.call_frames import BUCKET_COLUMNS, calls_frame, to_frame
+from cachewhy.calls import Bucket, Call
 from cachewhy.config import Config
 from cachewhy.frames import stacked, with_categories
 from cachewhy.ingest.apis.requests import PromptReader, Request

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 import polars as pl
 
-from cachewhy.calls import BUCKET_COLUMNS, CALL_COLUMNS, PROMPT_COLUMNS
+from cachewhy.call_frames import BUCKET_COLUMNS, CALL_COLUMNS, PROMPT_COLUMNS
 from cachewhy.config import Config
 from cachewhy.frames import stacked, with_categories
 from cachewhy.ingest.batch import Parsed, Tally

@@ -14,7 +14,7 @@ T = TypeVar("T")
 MOST_TOKENS = 10**14
 Count = Annotated[int, msgspec.Meta(ge=0, le=MOST_TOKENS)] | None
 COUNTS = ("prompt_tokens", "read_tokens", "write_tokens", "long_write_tokens", "output_tokens")
-_PLAIN_TIERS = (None, "", "standard", "default", "auto", "on_demand", "scale", "unspecified")
+_PRICE_TIERS = ("batch", "flex", "priority", "ultrafast", "fast")
 
 
 class _Lifetimes(msgspec.Struct, gc=False):
@@ -142,7 +142,9 @@ def exclusive(plain: int, read: int | None, write: int | None, long_write: int |
 
 @lru_cache(64)
 def tier_named(name: str | None) -> str | None:
-    return None if name is None or name.lower() in _PLAIN_TIERS else name.lower()
+    """The price tier in a name such as `flex` or Vertex's `ON_DEMAND_PRIORITY`. The standard one is None."""
+    words = (name or "").lower().split("_")
+    return next((tier for tier in _PRICE_TIERS if tier in words), None)
 
 
 def first(*values: T | None) -> T | None:

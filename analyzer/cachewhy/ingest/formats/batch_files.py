@@ -2,7 +2,8 @@
 
 import polars as pl
 
-from cachewhy.calls import PROMPT_COLUMNS, Call
+from cachewhy.call_frames import PROMPT_COLUMNS
+from cachewhy.calls import Call
 from cachewhy.config import Config
 from cachewhy.ingest.apis.responses import as_response, call_of
 from cachewhy.ingest.batch import Tally

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 from functools import lru_cache
+from operator import attrgetter
 from typing import Any
 
 import msgspec
@@ -15,7 +16,7 @@ from cachewhy.ingest.apis.usage import Usage
 from cachewhy.ingest.batch import Batch
 from cachewhy.ingest.documents import first_byte
 from cachewhy.ingest.formats.base import UNUSABLE, Format, call_in
-from cachewhy.ingest.formats.fields import NAMES, flattened, is_a_request
+from cachewhy.ingest.formats.fields import NAMES, Columns, describe, flattened, is_a_request
 from cachewhy.ingest.rows import Row, as_dict, dig, folded
 from cachewhy.ingest.secrets import joined_tags, key_name
 from cachewhy.ingest.sources import Source
@@ -45,6 +46,14 @@ class _Record(msgspec.Struct, gc=False, forbid_unknown_fields=True):
     service: str | None = None
     api_key: str | None = None
     tags: Any = None
+    team: str | int | None = None
+    end_user: str | int | None = None
+    project: str | int | None = None
+    agent: str | int | None = None
+    client: str | int | None = None
+    client_version: str | float | None = None
+    route: str | int | None = None
+    tier: str | int | None = None
     provider: str | None = None
     model: str | None = None
     id: str | int | None = None
@@ -52,6 +61,8 @@ class _Record(msgspec.Struct, gc=False, forbid_unknown_fields=True):
     usage: Usage | None = None
 
 
+_MAKERS: Columns = {name: (name,) for name in "team end_user project agent client client_version route tier".split()}
+_makers = attrgetter(*_MAKERS)
 _OWN_KEYS = frozenset(_Record.__struct_fields__)
 _decode = msgspec.json.Decoder(_Record, strict=False).decode
 _fields = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
@@ -121,6 +132,8 @@ class Exchange(Format):
             call.api_key = key_name(logged.api_key)
         if logged.tags:
             call.tags = joined_tags(logged.tags)
+        if any(makers := _makers(logged)):
+            describe(call, Row(dict(zip(_MAKERS, makers, strict=True))), _MAKERS)
         try:
             request = as_request(logged.request) if logged.request else None
         except UNUSABLE:

@@ -1,11 +1,17 @@
 """The names that home-made logs give their fields, and the user's own mapping."""
 
 import re
+from collections.abc import Callable
 from itertools import islice
 from typing import Any
 
+from cachewhy.calls import Call
 from cachewhy.config import Config
+from cachewhy.ingest.apis.usage import tier_named
 from cachewhy.ingest.rows import Row, as_dict, folded
+from cachewhy.ingest.secrets import joined_tags, key_name
+from cachewhy.providers.clients import client_named
+from cachewhy.providers.names import provider_named
 
 _SPELLINGS = {
     "timestamp": "start_time started_at request_time ts time created_at created datetime date logging_time "
@@ -24,6 +30,14 @@ _SPELLINGS = {
     "service": "service_name app application app_name",
     "api_key": "api_key_name api_key_id key_name",
     "tags": "labels",
+    "team": "team_name team_alias team_id",
+    "end_user": "end_user_id tenant tenant_name tenant_id customer_id customer user_id user_name user",
+    "project": "project_name project_id",
+    "agent": "agent_name function_name function_id",
+    "client": "client_name user_agent sdk",
+    "client_version": "sdk_version",
+    "route": "deployment deployment_name deployment_id upstream",
+    "tier": "service_tier",
     "provider": "vendor",
     "model": "model_name model_id",
     "id": "request_id",
@@ -52,12 +66,50 @@ INPUTS = ("uncached_tokens", "prompt_tokens", "input_tokens")
 _ONLY_AT_THE_TOP = frozenset(map(folded, FIELDS["requests"]))  # further down, they are rate limits and the like
 _WORTH_NAMING = ("model", "timestamp", "read_tokens")
 _MOST_NAMED = 8
+_LONGEST_NAME, _MOST_WORDS_IN_A_NAME = 200, 3
 _CACHE_COUNT = re.compile(r"(cach.*tok(ens?)?|tok.*cach(ed?)?|cached|cache(hits|creat.*|writ.*|read.*))$")
 _UNREAD = (
     "The column {} looks like a cache count, and was not read. Name it with --field read_tokens= or write_tokens=."
 )
 
 Columns = dict[str, tuple[str, ...]]  # the fields that a row has, each with its keys for it
+
+
+def end_user_named(text: str | None) -> str | None:
+    """A column called `user` may hold the user's message, and that is no name."""
+    return text if text and len(text) <= _LONGEST_NAME and len(text.split()) <= _MOST_WORDS_IN_A_NAME else None
+
+
+# By field, the attribute of a call that it fills, and how it is read.
+DETAILS: dict[str, tuple[str, Callable[..., object]]] = {
+    **{name: (name, Row.text) for name in "model conversation scope service team project agent route".split()},
+    "id": ("request_id", Row.text),
+    "duration_ms": ("duration_ms", Row.number),
+    "first_token_ms": ("first_token_ms", Row.number),
+    "provider": ("provider", lambda row, *keys: provider_named(row.text(*keys))),
+    "template": ("label", Row.text),
+    "api_key": ("api_key", lambda row, *keys: key_name(row.text(*keys))),
+    "tags": ("tags", lambda row, *keys: joined_tags(row.json(*keys))),
+    "end_user": ("end_user", lambda row, *keys: end_user_named(row.text(*keys))),
+    "tier": ("tier", lambda row, *keys: tier_named(row.text(*keys))),
+    "client": ("client", lambda row, *keys: client_named(row.text(*keys)).name),
+    "client_version": ("client_version", Row.text),
+}
+
+
+def describe(call: Call, row: Row, columns: Columns) -> None:
+    """Fill in all that a row says about a call besides its counts, times and bodies. A blank cell changes nothing."""
+    for field, keys in columns.items():
+        if field in DETAILS:
+            attribute, read = DETAILS[field]
+            try:
+                value = read(row, *keys)
+            except ValueError:  # an odd duration loses only itself
+                continue
+            if value is not None:
+                setattr(call, attribute, value)
+    if "client" in columns and not call.client_version:
+        call.client_version = client_named(row.text(*columns["client"])).version
 
 
 def columns_in(keys: tuple[str, ...], config: Config) -> Columns:

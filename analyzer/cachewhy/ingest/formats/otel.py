@@ -7,7 +7,8 @@ from typing import Any
 import msgspec
 import polars as pl
 
-from cachewhy.calls import CACHED_TOKENS, EXCLUDES, MULTI_PASS, REMAPPED, TRUNCATED, UNCLEAR
+from cachewhy.call_frames import CACHED_TOKENS
+from cachewhy.calls import EXCLUDES, MULTI_PASS, REMAPPED, TRUNCATED, UNCLEAR
 from cachewhy.config import Config
 from cachewhy.ingest.batch import Tally
 from cachewhy.ingest.formats.base import Format

@@ -5,7 +5,8 @@ from functools import lru_cache
 
 import polars as pl
 
-from cachewhy.calls import CACHED_TOKENS, EXCLUDES, INCLUDES, UNCLEAR, Bucket, Call
+from cachewhy.call_frames import CACHED_TOKENS
+from cachewhy.calls import EXCLUDES, INCLUDES, UNCLEAR, Bucket, Call
 from cachewhy.config import Config
 from cachewhy.ingest.apis.usage import COUNTS, exclusive, first, inclusive
 from cachewhy.ingest.batch import Batch, Tally
