@@ -15,9 +15,8 @@ REGIONAL = 256
 EXPLICIT_ONLY = 512  # the request turned the provider's own breakpoint off
 UNTIMED_GAP = 1024  # the time is that of a copy, so gaps before it mean nothing
 TOP_LEVEL_MARKER = 2048  # the request asked the provider to mark its last block
-BODY_TOO_SMALL = 32768  # with TRUNCATED: the body holds far less than was counted, so it says nothing about the call
+BODY_TOO_SMALL = 32768  # with TRUNCATED: the body held far less than was counted, so the call has no prompt
 ESTIMATED_PRICE = 65536  # the log does not show the lifetime of the writes, or whether a declined attempt was billed
-TWICE_ITS_BODY = 131072  # only for the format's `combine`: the count fits the body once the cached tokens are taken out
 
 # What a record shows about whether its input count holds the cached tokens.
 INCLUDES, EXCLUDES, UNCLEAR = "includes", "excludes", "unclear"

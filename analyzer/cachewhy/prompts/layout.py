@@ -87,7 +87,8 @@ def block_path(dialect: str, layout: bytes, block: int) -> str:
     _, index, _, traits = SLOT.unpack_from(layout, WIDTH * block)
     form = traits & FORM_MASK
     if form == TOOL:
-        return f"{names.tools}[{index}]"
+        is_in_message = messages_opened(block_traits(layout)[: block + 1])  # OpenAI's `additional_tools` item
+        return f"{message_path(dialect, layout, block)}.tools[{index}]" if is_in_message else f"{names.tools}[{index}]"
     if form == SYSTEM_STRING:
         return names.system.removesuffix(".parts")
     if form == SYSTEM_ITEM:

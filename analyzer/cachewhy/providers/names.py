@@ -1,9 +1,15 @@
-"""Tells from a URL, a gateway's label or a model name who served a call. Names are those of genai-prices."""
+"""Tells from a URL, a gateway's label or a model name who served a call. Names are those of genai-prices.
+
+Its list of providers takes a quarter of a second to load, so the usual hosts and labels are looked up here first.
+"""
 
 import re
 from functools import lru_cache
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 from urllib.parse import unquote
+
+if TYPE_CHECKING:
+    from genai_prices.types import Provider
 
 _HOSTS = {
     "anthropic.com": "anthropic",
@@ -15,16 +21,10 @@ _HOSTS = {
     "openrouter.ai": "openrouter",
     "deepseek.com": "deepseek",
     "x.ai": "x-ai",
-    "groq.com": "groq",
     "mistral.ai": "mistral",
-    "together.xyz": "together",
     "together.ai": "together",
-    "fireworks.ai": "fireworks",
-    "cerebras.ai": "cerebras",
-    "moonshot.ai": "moonshotai",
-    "moonshot.cn": "moonshotai",
-    "perplexity.ai": "perplexity",
-    "z.ai": "zai",
+    "kimi.com": "moonshotai",
+    "aliyuncs.com": "alibaba",
     "githubcopilot.com": "github-copilot",
 }
 _LABELS = {
@@ -37,6 +37,9 @@ _LABELS = {
     "mistral": "mistral",
     "together": "together",
     "fireworks": "fireworks",
+    "moonshot|^kimi": "moonshotai",
+    "dashscope|alibaba|^qwen": "alibaba",
+    "copilot|^github$": "github-copilot",
 }
 _MAKERS = {
     r"^arn:aws|(^|\.)(anthropic|amazon)\.": "aws",
@@ -45,11 +48,14 @@ _MAKERS = {
     r"^(gpt-|chatgpt|o\d|codex)": "openai",
     r"^deepseek-": "deepseek",
     r"^grok": "x-ai",
+    r"^kimi-": "moonshotai",
+    r"^qwen[\d.]*-(max|plus|flash|turbo)": "alibaba",
     r"^(mistral|codestral)": "mistral",
 }
 _URL = re.compile(r"(?:\w+://)?(?:[^/@]*@)?(?P<host>[^/:?]*)[^/?]*(?P<path>[^?]*)")
 _MODEL_IN_PATH = re.compile(r"/model/(.+)/(?:converse|invoke)|/models/([^/:]+):|/deployments/([^/]+)/")
 _REGION = re.compile(r"bedrock[\w-]*\.([\w-]+)\.|^([\w-]+)-aiplatform\.|^(\w\w)\.api\.openai\.com")
+_MAIN_HOSTS = ("api.", "openrouter.", "generativelanguage.", "bedrock-runtime.amazonaws.")
 _REGION_COSTS_MORE = re.compile(r"(opus|sonnet|haiku)-(4-[5-9]|[5-9])|fable|mythos|gpt-(5\.[4-9]|[6-9])")
 
 
@@ -57,6 +63,7 @@ class Endpoint(NamedTuple):
     provider: str | None
     model: str | None
     region: str | None
+    route: str | None  # the host and deployment, unless that is the provider's only one
 
 
 @lru_cache(1024)
@@ -65,14 +72,35 @@ def endpoint(url: str | None) -> Endpoint:
     assert parts
     host = parts["host"].lower()
     provider = next((name for domain, name in _HOSTS.items() if f".{host}".endswith(f".{domain}")), None)
+    if not provider and re.search(r"\.[a-z]", host):
+        address = f"https://{host}{parts['path']}"
+        provider = next((listed.id for listed in _listed() if re.match(listed.api_pattern, address)), None)
     model, region = _MODEL_IN_PATH.search(unquote(parts["path"])), _REGION.search(host)
-    return Endpoint(provider, model and model[model.lastindex or 0], region and region[region.lastindex or 0])
+    route = None if provider and not region and host.startswith(_MAIN_HOSTS) else host or None
+    if model and model[3]:
+        route = f"{host}/{model[3]}"
+    return Endpoint(provider, model and model[model.lastindex or 0], region and region[region.lastindex or 0], route)
 
 
 @lru_cache(1024)
 def provider_named(label: str | None) -> str | None:
     name = (label or "").lower()
     return next((provider for pattern, provider in _LABELS.items() if re.search(pattern, name)), name or None)
+
+
+@lru_cache(1024)
+def known_provider(label: str | None) -> str | None:
+    """For a field that may also name a framework or a gateway, which is no provider."""
+    name = provider_named(label)
+    if not name or name in _HOSTS.values():
+        return name
+    return next((listed.id for listed in _listed() if listed.id == name.partition(".")[0]), None)
+
+
+def _listed() -> "list[Provider]":
+    from genai_prices.data_snapshot import get_snapshot
+
+    return get_snapshot().providers
 
 
 @lru_cache(1024)

@@ -32,6 +32,17 @@ class Rules(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     prompt_settings: tuple[str, ...] = ()
     system_settings: tuple[str, ...] = ()
     message_settings: tuple[str, ...] = ()
+    is_known: bool = False  # False where the other values are only assumed
+    routing_key: str | None = None  # the option that keeps requests with one prefix on one server
+    has_explicit_cache: bool = False  # an automatic cache has a guaranteed one beside it, which a request can ask for
+    markers_replace_automatic: bool = False  # a request with a marker is cached at its markers and nowhere else
+    strips_billing_line: bool = False  # Claude Code's first system block is no part of the prompt
+
+    def for_request(self, has_markers: bool) -> "Rules":
+        """The rules for one request, where its markers choose between two caches."""
+        if has_markers and self.markers_replace_automatic:
+            return msgspec.structs.replace(self, style="markers", step_tokens=1)
+        return self
 
 
 class Rulebook(dict[tuple[str | None, str | None], Rules]):
@@ -45,7 +56,7 @@ class Rulebook(dict[tuple[str | None, str | None], Rules]):
         name = _searchable(self.config.alias_of(model) or "")
         merged: dict[str, Any] = {}
         try:
-            for entry in [*_shipped(), *self.config.rules]:
+            for entry in [*_shipped(), *({"is_known": True} | own for own in self.config.rules)]:
                 if re.search(entry.get("model", ""), name) and re.search(entry.get("provider", ""), provider):
                     merged |= entry
             self[key] = msgspec.convert({k: v for k, v in merged.items() if k not in _NOT_RULES}, Rules)

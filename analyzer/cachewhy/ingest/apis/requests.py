@@ -1,90 +1,33 @@
 """Reads a request body of any API into a `Prompt`."""
 
-from operator import attrgetter
 from typing import Any
 
-import msgspec
 from msgspec import Raw
 from xxhash import xxh3_64_intdigest
 
-from cachewhy.calls import EXPLICIT_ONLY, PREWARM, SERVER_STATE, TOP_LEVEL_MARKER, Call, Prompt
-from cachewhy.ingest.apis.blocks import Part, Splitter, joined, lifetime
-from cachewhy.ingest.apis.settings import PARAMETERS, settings_of
+from cachewhy.calls import (
+    BODY_TOO_SMALL,
+    EXPLICIT_ONLY,
+    MULTI_PASS,
+    PREWARM,
+    SERVER_STATE,
+    TOP_LEVEL_MARKER,
+    TRUNCATED,
+    Call,
+    Prompt,
+)
+from cachewhy.ingest.apis.blocks import LONG_LIFETIMES, TOOLS_ROLE, Part, Splitter, joined, lifetime
+from cachewhy.ingest.apis.bodies import Request, as_request
+from cachewhy.ingest.apis.settings import NULL, settings_of
 from cachewhy.ingest.apis.wordings import Wordings
 from cachewhy.prompts import layout as at
 from cachewhy.providers.rules import Rules
 
-_NULL = Raw(b"null")
+__all__ = ["PromptReader", "Request", "as_request"]
+
 _NOTHING = Part()
-_parameters = attrgetter(*PARAMETERS)
-
-
-class _ToolConfig(msgspec.Struct, gc=False):
-    tools: Raw = _NULL
-    toolChoice: Raw = _NULL
-
-
-class Request(msgspec.Struct, gc=False):
-    model: str | None = None
-    modelId: str | None = None
-    max_tokens: Any = None
-    system: Raw = _NULL
-    messages: list[Raw] | str | None = None
-    tools: Raw = _NULL
-    functions: Raw = _NULL
-    toolConfig: _ToolConfig | None = None
-    inferenceConfig: Raw = _NULL
-    instructions: Raw = _NULL
-    input: list[Raw] | str | None = None
-    systemInstruction: Raw = _NULL
-    system_instruction: Raw = _NULL
-    contents: list[Raw] | str | None = None
-    cache_control: Any = None
-    prompt_cache_key: str | None = None
-    prompt_cache_retention: str | None = None
-    prompt_cache_options: dict[str, Any] | None = None
-    # State that the provider holds
-    previous_response_id: Any = None
-    previous_interaction_id: Any = None
-    conversation: Any = None
-    thread: Any = None
-    cachedContent: Any = None
-    cached_content: Any = None
-    # PARAMETERS
-    tool_choice: Raw = _NULL
-    thinking: Raw = _NULL
-    output_config: Raw = _NULL
-    speed: Raw = _NULL
-    parallel_tool_calls: Raw = _NULL
-    response_format: Raw = _NULL
-    text: Raw = _NULL
-    reasoning: Raw = _NULL
-    reasoning_effort: Raw = _NULL
-    verbosity: Raw = _NULL
-    service_tier: Raw = _NULL
-    additionalModelRequestFields: Raw = _NULL
-    # Where a logger kept the body beside the URL and headers
-    body: Raw = _NULL
-    url: str | None = None
-
-
-_decode = msgspec.json.Decoder(Request | str | list[Raw] | None).decode
-
-
-def as_request(logged: object) -> Request | None:
-    """From a body, a bare list of messages, or either of those as JSON text."""
-    if isinstance(logged, Request):
-        if logged.body is _NULL:
-            return logged
-        if inner := as_request(logged.body):
-            inner.url = logged.url
-        return inner
-    if not logged:
-        return None
-    if isinstance(logged, str) and not logged.lstrip().startswith(("{", "[")):
-        return None
-    decoded = _decode(logged if isinstance(logged, str | bytes | Raw) else msgspec.json.encode(logged))
-    return Request(messages=decoded) if isinstance(decoded, list) else as_request(decoded)
+# What a provider may add to a prompt unseen: its own instructions, and those for using tools.
+_HIDDEN_TOKENS = 2000
 
 
 class PromptReader:
@@ -92,20 +35,36 @@ class PromptReader:
 
     def __init__(self) -> None:
         self.splitter = Splitter()
+        self._verbatim = Splitter(self.splitter.payloads, keeps_billing_line=True)
         self.wordings = Wordings(self.splitter.payloads)
 
     def attach(self, call: Call, request: Request, rules: Rules) -> None:
-        split = self.splitter
+        """Give the call its settings and cache key, and its prompt unless the body is far too small for its count."""
         dialect, raw_system, raw_messages = _dialect(request)
+        raw_tools = request.functions if request.tools is NULL else request.tools
+        if config := request.toolConfig:
+            request.tool_choice = config.functionCallingConfig if config.toolChoice is NULL else config.toolChoice
+            if config.tools is not NULL:
+                dialect, raw_tools = "converse", config.tools
+        options = request.prompt_cache_options or {}
+        retention = options.get("ttl") or request.prompt_cache_retention
+        call.settings = settings_of(request, call.settings)
+        call.flags |= _flags(request, options)
+        if key := request.prompt_cache_key or call.cache_key:
+            call.cache_key, call.scope = key, f"{call.scope}/{key}" if call.scope else key
+        if call.write_tokens and call.long_write_tokens is None and retention in LONG_LIFETIMES:
+            call.long_write_tokens = call.write_tokens
         if not raw_messages:
             return
-        raw_tools = request.functions if request.tools is _NULL else request.tools
-        if request.toolConfig and request.toolConfig.tools is not _NULL:
-            dialect, raw_tools = "converse", request.toolConfig.tools
-            request.tool_choice = request.toolConfig.toolChoice
-        tools = _NOTHING if raw_tools is _NULL else split.tools(raw_tools)
-        system = [] if raw_system is _NULL else [split.system(raw_system)]
+
+        split = self.splitter if rules.strips_billing_line else self._verbatim
+        tools = _NOTHING if raw_tools is NULL else split.tools(raw_tools)
+        system = [] if raw_system is NULL else [split.system(raw_system)]
         messages = [split.input_string(raw_messages)] if isinstance(raw_messages, str) else split.messages(raw_messages)
+        hides_text = tools.hides_text
+        if messages[0].role == TOOLS_ROLE:  # Codex sends its tools as the first input item
+            hides_text |= messages[0].hides_text
+            tools = joined([tools, messages.pop(0)])
         opening = 0
         while opening < len(messages) and messages[opening].instructs:
             opening += 1
@@ -113,12 +72,18 @@ class PromptReader:
         head = [*system, tools] if rules.system_before_tools and dialect == "messages" else [tools, *system]
         whole, instructions = joined(head + messages[opening:]), joined(system).blocks
         blocks, layout = whole.blocks, whole.layout
+        head_bytes = len(tools.blocks) + len(instructions)
+        if system and (version := system[0].claude_code_version) is not None:
+            call.client, call.client_version = "claude-code", version or call.client_version
+            if not rules.strips_billing_line:
+                instructions = instructions[at.WIDTH :]  # the line is in the prompt, but tells no template from another
+        if not hides_text and _is_too_small(call, layout):
+            call.flags |= TRUNCATED | BODY_TOO_SMALL
+            return
+
         if request.cache_control:
             layout = at.with_marker(layout, lifetime(request.cache_control))
-        head_bytes = len(tools.blocks) + len(instructions)
         first = messages[opening] if opening < len(messages) else _NOTHING
-        options = request.prompt_cache_options or {}
-        retention = options.get("ttl") or request.prompt_cache_retention
         call.prompt = Prompt(
             dialect,
             blocks,
@@ -132,19 +97,21 @@ class PromptReader:
             xxh3_64_intdigest(blocks[: at.WIDTH * len(layout[at.MARKER_BYTE :: at.WIDTH].rstrip(b"\0"))] or blocks),
             int.from_bytes(blocks[-at.WIDTH :], "little"),
         )
-        call.settings = settings_of(msgspec.json.encode(_parameters(request)))
-        call.flags |= _flags(request, options)
         if call.write_tokens and call.long_write_tokens is None:
-            call.long_write_tokens = call.write_tokens if retention == "12h" else _long_writes(call, layout)
-        if request.prompt_cache_key:
-            call.cache_key = request.prompt_cache_key
-            call.scope = f"{call.scope}/{request.prompt_cache_key}" if call.scope else request.prompt_cache_key
+            call.long_write_tokens = _long_writes(call, layout)
+
+
+def _is_too_small(call: Call, layout: bytes) -> bool:
+    """Whether the body has less than a byte for each token. Prose has four, and even random text has more than one."""
+    if call.flags & (SERVER_STATE | MULTI_PASS) or call.prompt_tokens - _HIDDEN_TOKENS <= sum(at.block_sizes(layout)):
+        return False
+    return at.MEDIA not in at.block_kinds(layout)  # a file may be worth any number of tokens
 
 
 def _dialect(request: Request) -> tuple[str, Raw, list[Raw] | str | None]:
     if request.messages:
-        return "messages" if request.inferenceConfig is _NULL else "converse", request.system, request.messages
-    if request.system_instruction is not _NULL:
+        return "messages" if request.inferenceConfig is NULL else "converse", request.system, request.messages
+    if request.system_instruction is not NULL:
         dialect = "gemini_snake" if request.contents else "interactions"
         return dialect, request.system_instruction, request.contents or request.input
     if request.contents:

@@ -13,7 +13,22 @@ from cachewhy.times import seconds
 
 _EVENT_DATA = re.compile(r"^data: ?(.*)", re.MULTILINE)
 _USAGE_KEYS = ("usage", "usageMetadata", "usage_metadata", "amazon-bedrock-invocationMetrics")
+_CACHE_COUNTS = ("cache_read_input_tokens", "cache_creation_input_tokens")
 _WRAPPERS = ("message", "response", "x_groq", "data", "interaction", "chunk")
+_ANSWER_KEYS = ("content", "choices", "candidates")  # which a stream sends in pieces
+_FIELD_AT_FAULT = re.compile(r"at `\$\.(\w+)")
+
+
+class _Block(msgspec.Struct, gc=False):
+    """One part of an answer, or what holds such parts. Its text is skipped."""
+
+    type: str | None = None
+    toolUse: "_Block | None" = None
+    functionCall: "_Block | None" = None
+    message: "_Block | None" = None
+    content: "list[_Block] | _Block | str | None" = None
+    parts: "list[_Block] | None" = None
+    tool_calls: "list[_Block] | None" = None
 
 
 class Response(msgspec.Struct, gc=False):
@@ -34,10 +49,17 @@ class Response(msgspec.Struct, gc=False):
     diagnostics: dict[str, Any] | None = None
     prompt_cache_diagnostics: dict[str, Any] | None = None
     metrics: dict[str, Any] | None = None
+    content: list[_Block] | str | None = None
+    choices: list[_Block] | None = None
+    candidates: list[_Block] | None = None
+    output: list[_Block] | _Block | str | None = None
+    stop_details: dict[str, Any] | None = None
     error: Any = None
     body: Any = None  # where a logger kept the body beside the status and headers
 
 
+_TOOL_CALLS = frozenset(("tool_use", "function_call", "custom_tool_call", "local_shell_call", "shell_call"))
+_MERGED_KEYS = tuple(key for key in Response.__struct_fields__ if key not in _ANSWER_KEYS)
 _decode = msgspec.json.Decoder(Response | list[Any], strict=False).decode
 # Some APIs send 0 until the last event and some repeat 0 after a real count, so only a count replaces a count.
 _SAID_NOTHING = (None, "", 0)
@@ -47,11 +69,29 @@ def as_response(logged: object) -> Response:
     """From an object, a list of stream events, or either of those as JSON or server-sent-event text."""
     if isinstance(logged, str | bytes):
         text = logged if isinstance(logged, str) else logged.decode(errors="replace")
-        logged = _decode(text) if text.lstrip().startswith(("{", "[")) else list(_events(text))
+        try:
+            logged = _decode(text) if text.lstrip().startswith(("{", "[")) else list(_events(text))
+        except msgspec.ValidationError:
+            logged = msgspec.json.decode(text)
     if isinstance(logged, list):
         logged = _merged(logged)
-    response = logged if isinstance(logged, Response) else msgspec.convert(logged or {}, Response, strict=False)
+    response = logged if isinstance(logged, Response) else _converted(logged or {})
     return as_response(response.body) if response.body and not response.usage else response
+
+
+def _converted(fields: Any) -> Response:
+    try:
+        return msgspec.convert(fields, Response, strict=False)
+    except msgspec.ValidationError as error:
+        return _converted(without_odd_field(fields, error))
+
+
+def without_odd_field(fields: dict[str, Any], error: msgspec.ValidationError) -> dict[str, Any]:
+    """The fields but for the one that the error names. A call cannot do without its usage, so that raises it again."""
+    at_fault = _FIELD_AT_FAULT.search(str(error))
+    if not at_fault or at_fault[1] in _USAGE_KEYS or at_fault[1] not in fields:
+        raise error
+    return {key: value for key, value in fields.items() if key != at_fault[1]}
 
 
 def call_of(response: Response) -> Call | None:
@@ -72,8 +112,21 @@ def call_of(response: Response) -> Call | None:
     if response.metrics and (latency := response.metrics.get("latencyMs")):
         call.duration_ms = float(latency)
         call.first_token_ms = float(response.metrics.get("firstByteLatency") or 0) or None
-    call.scope = response.provider
+    call.scope = call.route = response.provider
+    if answer := response.content or response.choices or response.output or response.candidates:
+        call.tool_calls = tool_calls_in(answer)
     return call
+
+
+def tool_calls_in(answer: list[_Block] | _Block | str | None) -> int:
+    if isinstance(answer, list):
+        return sum(map(tool_calls_in, answer))
+    if not isinstance(answer, _Block):
+        return 0
+    if answer.type in _TOOL_CALLS or answer.toolUse or answer.functionCall:
+        return 1
+    inner = answer.message or answer.parts or answer.content
+    return len(answer.tool_calls or ()) or (tool_calls_in(inner) if inner else 0)
 
 
 def _events(text: str) -> Iterator[Any]:
@@ -94,11 +147,19 @@ def _merged(events: Iterable[Any]) -> dict[str, Any]:
         for part in _parts(event):
             for key in _USAGE_KEYS:
                 if isinstance(counts := part.get(key), dict):
+                    if _moves_input_to_cache(usage, counts):
+                        usage["input_tokens"] = 0
                     usage |= {k: v for k, v in counts.items() if v not in _SAID_NOTHING or usage.get(k) is None}
                     if latency := counts.get("invocationLatency"):
                         merged["metrics"] = {"latencyMs": latency, "firstByteLatency": counts.get("firstByteLatency")}
-            merged |= {key: part[key] for key in Response.__struct_fields__ if part.get(key)}
+            merged |= {key: part[key] for key in _MERGED_KEYS if part.get(key)}
     return {key: value for key, value in merged.items() if key not in _USAGE_KEYS} | {"usage": usage or None}
+
+
+def _moves_input_to_cache(earlier: dict[str, Any], later: dict[str, Any]) -> bool:
+    """Some streams open with the whole prompt as input, and close with an input of 0 because all of it was cached."""
+    was, now = ([counts.get(key) or 0 for key in _CACHE_COUNTS] for counts in (earlier, later))
+    return later.get("input_tokens") == 0 and not any(was) and earlier.get("input_tokens") == sum(now)
 
 
 def _parts(event: Any) -> Iterator[dict[str, Any]]:
@@ -110,6 +171,8 @@ def _parts(event: Any) -> Iterator[dict[str, Any]]:
         for key in _WRAPPERS:
             if key in event:
                 yield from _parts(event[key])
+        if isinstance(choices := event.get("choices"), list):  # Moonshot's usage is in the last choice
+            yield from ({"usage": choice.get("usage")} for choice in choices if isinstance(choice, dict))
         if isinstance(metadata := event.get("metadata"), dict) and "usage" in metadata:  # not a caller's own labels
             yield metadata
         if isinstance(encoded := event.get("bytes"), str):  # a chunk of a Bedrock stream

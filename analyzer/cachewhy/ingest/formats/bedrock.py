@@ -40,6 +40,7 @@ class _Record(msgspec.Struct, gc=False):
     operation: str | None = None
     modelId: str = ""
     region: str | None = None
+    inferenceRegion: str | None = None
     accountId: str | None = None
     identity: dict[str, Any] | None = None
     requestMetadata: dict[str, Any] | None = None
@@ -77,10 +78,11 @@ class BedrockLog(Format):
             raise ValueError("it has no inputTokenCount")
         if in_body:
             call.request_id, call.model, call.duration_ms = in_body.request_id, in_body.model, in_body.duration_ms
-            call.first_token_ms = in_body.first_token_ms
+            call.first_token_ms, call.tool_calls = in_body.first_token_ms, in_body.tool_calls
         call.request_id = call.request_id or logged.requestId
         call.started_at = seconds(logged.timestamp)
         call.scope = "/".join(filter(None, (logged.accountId, logged.region))) or None
+        call.route = logged.inferenceRegion or logged.region
         caller = Row(logged.identity or {}).text("arn")
         call.api_key = caller and "/".join(caller.rpartition(":")[2].split("/")[:2])
         call.label, call.tags = Row(logged.requestMetadata or {}).text("template"), joined_tags(logged.requestMetadata)

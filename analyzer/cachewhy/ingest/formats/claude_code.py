@@ -6,9 +6,11 @@ import msgspec
 
 from cachewhy.calls import COMPACTED, UNTIMED_GAP, Call
 from cachewhy.config import Config
-from cachewhy.ingest.apis.responses import Response, call_of
+from cachewhy.ingest.apis.responses import Response, call_of, tool_calls_in
+from cachewhy.ingest.apis.settings import with_setting
 from cachewhy.ingest.apis.usage import COUNTS, Usage, call_from
 from cachewhy.ingest.batch import Batch
+from cachewhy.ingest.completion import folder_name
 from cachewhy.ingest.formats.base import Format
 from cachewhy.ingest.rows import Row
 from cachewhy.ingest.sources import Source
@@ -29,6 +31,9 @@ class _Line(msgspec.Struct, gc=False, rename="camel"):
     agent_id: str | None = None
     is_sidechain: bool | None = None
     timestamp: Any = None
+    cwd: str | None = None
+    version: str | None = None
+    effort: Any = None
     message: Response | str | None = None
     data: msgspec.Raw = _NOTHING
 
@@ -66,6 +71,7 @@ class ClaudeCode(Format):
         if line.is_sidechain and not line.agent_id:  # old versions interleave subagents with the main thread
             line.agent_id = (parent and parent.agent_id) or line.uuid
         message, line.message, line.data = line.message, None, _NOTHING  # keep no text
+        is_repeated = line.uuid in self._lines
         if line.uuid:
             self._lines[line.uuid] = line
         if line.subtype == "compact_boundary":
@@ -73,6 +79,8 @@ class ClaudeCode(Format):
         if line.type != "assistant" or not isinstance(message, Response) or not message.usage:
             return
         if (known := self._calls.get(message.id)) and message.id:
+            if not is_repeated:
+                known.tool_calls = (known.tool_calls or 0) + tool_calls_in(message.content)
             if (message.usage.output_tokens or 0) > (known.output_tokens or 0):
                 _update(known, message.usage)
         elif message.model != "<synthetic>":
@@ -89,6 +97,10 @@ class ClaudeCode(Format):
         call.started_at = answered_at if call.first_token_ms is None else asked_at
         conversation = call.conversation = _conversation(line)
         call.service = "Claude Code subagents" if line.is_sidechain else "Claude Code"
+        call.client, call.client_version, call.project = "claude-code", line.version, folder_name(line.cwd)
+        call.agent = "subagent" if line.is_sidechain else None
+        if isinstance(line.effort, str):
+            call.settings = with_setting(None, "effort", line.effort)
         if conversation in self._compacted:
             self._compacted.remove(conversation)
             call.flags |= COMPACTED

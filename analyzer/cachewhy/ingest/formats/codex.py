@@ -1,5 +1,6 @@
 """Codex CLI rollouts. Calls have no id, and a fork begins with a copy of its parent's events."""
 
+import re
 from typing import Any
 
 import msgspec
@@ -8,14 +9,20 @@ from xxhash import xxh3_64_hexdigest
 
 from cachewhy.calls import COMPACTED, Call
 from cachewhy.config import Config
-from cachewhy.ingest.apis.usage import Count, inclusive
+from cachewhy.ingest.apis.settings import with_setting
+from cachewhy.ingest.apis.usage import Count, inclusive, tier_named
 from cachewhy.ingest.batch import Batch, Tally
+from cachewhy.ingest.completion import folder_name
 from cachewhy.ingest.formats.base import Format
 from cachewhy.ingest.rows import Row, dig
 from cachewhy.ingest.sources import Source
+from cachewhy.providers.names import known_provider
 from cachewhy.times import seconds
 
 _KINDS = ("session_meta", "turn_context", "compacted", "token_usage_record")
+_EVENTS = (b'"token_count"', b'"thread_settings_applied"')
+_TOOL_CALL = re.compile(rb'"type": ?"(function|custom_tool|local_shell)_call"')
+_ITEM_TYPE_WITHIN_BYTES = 200
 _NOTHING = msgspec.Raw(b"{}")
 _ORPHAN = "A Codex fork was read without its parent, so the calls that it copied are counted at the time of the fork."
 
@@ -41,6 +48,11 @@ class _Payload(msgspec.Struct):
     forked_from_id: str | None = None
     source: Any = None
     model: str | None = None
+    model_provider: str | None = None
+    cli_version: str | None = None
+    cwd: Any = None
+    effort: Any = None
+    thread_settings: dict[str, Any] | None = None
     info: _Info | None = None
     response_id: str | None = None
     usage: _Tokens | None = None
@@ -68,6 +80,10 @@ class Codex(Format):
         super().__init__(batch, source)
         self._session = ""
         self._model: str | None = None
+        self._meta = _Payload()
+        self._settings: str | None = None
+        self._tier: str | None = None
+        self._tool_calls = 0  # since the last count
         self._total = _Tokens()
         self._flags = 0
         self._recorded: Call | None = None  # from a token_usage_record, until its token_count comes
@@ -79,18 +95,24 @@ class Codex(Format):
 
     def read(self, record: bytes) -> None:
         line = _decode(record)
-        if line.type not in _KINDS and not (line.type == "event_msg" and b'"token_count"' in record):
+        if line.type == "response_item" and _TOOL_CALL.search(record, 0, _ITEM_TYPE_WITHIN_BYTES):
+            self._tool_calls += 1
+        if line.type not in _KINDS and not (line.type == "event_msg" and any(kind in record for kind in _EVENTS)):
             return
         payload = _decode_payload(line.payload)
         if line.type == "session_meta" and payload.id:
             self._session = self._session or payload.id
             parent = payload.forked_from_id or dig(payload.source, "subagent", "thread_spawn", "parent_thread_id")
             if payload.id == self._session:
+                self._meta = payload
                 self.batch.links[f"read {payload.id}"] = payload.forked_from_id or ""
             if isinstance(parent, str):
                 self.batch.links[payload.id] = parent
         elif line.type == "turn_context":
             self._model = payload.model or self._model
+            self._settings = with_setting(None, "effort", payload.effort if isinstance(payload.effort, str) else None)
+        elif payload.thread_settings is not None:
+            self._tier = tier_named(Row(payload.thread_settings).text("service_tier"))
         elif line.type == "compacted":
             self._flags = COMPACTED
         elif line.type == "token_usage_record" and payload.usage and payload.usage.key() != self._counted:
@@ -119,7 +141,12 @@ class Codex(Format):
         call.started_at, call.model, call.service = seconds(line.timestamp), self._model, "Codex"
         call.link = call.conversation = self._session or self.batch.tally.name
         call.flags |= self._flags
-        self._flags, self._counted = 0, tokens.key()
+        call.settings, call.tier, call.tool_calls = self._settings, self._tier, self._tool_calls
+        meta = self._meta
+        call.client, call.client_version, call.project = "codex", meta.cli_version, folder_name(str(meta.cwd or ""))
+        call.provider = known_provider(meta.model_provider) if meta.model_provider != "openai" else None
+        call.agent = "subagent" if dig(meta.source, "subagent") else None
+        self._flags, self._tool_calls, self._counted = 0, 0, tokens.key()
         self.batch.add(call)
         return call
 

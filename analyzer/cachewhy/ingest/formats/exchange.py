@@ -2,18 +2,20 @@
 
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 from functools import lru_cache
 from operator import attrgetter
-from typing import Any
+from typing import Any, cast
 
 import msgspec
 
 from cachewhy.calls import TRUNCATED
 from cachewhy.config import Config
-from cachewhy.ingest.apis.requests import Request, as_request
-from cachewhy.ingest.apis.responses import Response, as_response, call_of
+from cachewhy.ingest.apis.bodies import Request, as_request, request_from
+from cachewhy.ingest.apis.responses import Response, as_response, call_of, without_odd_field
 from cachewhy.ingest.apis.usage import Usage
 from cachewhy.ingest.batch import Batch
+from cachewhy.ingest.completion import from_headers
 from cachewhy.ingest.documents import first_byte
 from cachewhy.ingest.formats.base import UNUSABLE, Format, call_in
 from cachewhy.ingest.formats.fields import NAMES, Columns, describe, flattened, is_a_request
@@ -54,6 +56,7 @@ class _Record(msgspec.Struct, gc=False, forbid_unknown_fields=True):
     client_version: str | float | None = None
     route: str | int | None = None
     tier: str | int | None = None
+    headers: Any = None
     provider: str | None = None
     model: str | None = None
     id: str | int | None = None
@@ -61,10 +64,18 @@ class _Record(msgspec.Struct, gc=False, forbid_unknown_fields=True):
     usage: Usage | None = None
 
 
+class _LooseRecord(_Record, gc=False):
+    """For a body with a parameter that `Request` does not name, or with a field of an odd shape."""
+
+    request: dict[str, msgspec.Raw] | list[msgspec.Raw] | str | None = None  # type: ignore[assignment]
+    response: Any = None
+
+
 _MAKERS: Columns = {name: (name,) for name in "team end_user project agent client client_version route tier".split()}
 _makers = attrgetter(*_MAKERS)
 _OWN_KEYS = frozenset(_Record.__struct_fields__)
 _decode = msgspec.json.Decoder(_Record, strict=False).decode
+_decode_loosely = msgspec.json.Decoder(_LooseRecord, strict=False).decode
 _fields = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 
 
@@ -134,6 +145,8 @@ class Exchange(Format):
             call.tags = joined_tags(logged.tags)
         if any(makers := _makers(logged)):
             describe(call, Row(dict(zip(_MAKERS, makers, strict=True))), _MAKERS)
+        if logged.headers:
+            from_headers(call, Row(as_dict(logged.headers)))
         try:
             request = as_request(logged.request) if logged.request else None
         except UNUSABLE:
@@ -155,12 +168,28 @@ class Exchange(Format):
             found["response"] = _with_parsed_usage(fields)
             if "choices" in fields and "provider" in found:
                 found["provider"] = "openrouter"  # only it names a provider in the response: the upstream
-        if "messages" in fields or "contents" in fields:
-            found["request"] = {key: value for key, value in fields.items() if key not in _LOG_KEYS}
-        try:
-            return _decode(msgspec.json.encode(found))
-        except msgspec.ValidationError:  # a body of no known shape costs only itself
-            return _decode(msgspec.json.encode(found | {"request": None}))
+        is_flat = "messages" in fields or "contents" in fields
+        if is_flat:
+            found.pop("request", None)
+        logged = _decoded(found)
+        if is_flat:  # its other keys are the logger's, and no settings
+            body = {key: value for key, value in fields.items() if key not in _LOG_KEYS}
+            logged.request = request_from(body, keeps_unlisted=False)
+        return logged
+
+
+def _decoded(fields: dict[str, Any]) -> _Record:
+    """A field of an odd shape costs only itself."""
+    text = msgspec.json.encode(fields)
+    with suppress(msgspec.ValidationError):
+        return _decode(text)
+    try:
+        logged: _Record = _decode_loosely(text)
+    except msgspec.ValidationError as error:
+        return _decoded(without_odd_field(fields, error))
+    if isinstance(body := cast(object, logged.request), dict):
+        logged.request = request_from(body)
+    return logged
 
 
 @lru_cache(256)

@@ -8,6 +8,7 @@ from typing import Any
 from cachewhy.calls import Call
 from cachewhy.config import Config
 from cachewhy.ingest.apis.usage import tier_named
+from cachewhy.ingest.completion import end_user_named
 from cachewhy.ingest.rows import Row, as_dict, folded
 from cachewhy.ingest.secrets import joined_tags, key_name
 from cachewhy.providers.clients import client_named
@@ -38,6 +39,7 @@ _SPELLINGS = {
     "client_version": "sdk_version",
     "route": "deployment deployment_name deployment_id upstream",
     "tier": "service_tier",
+    "headers": "request_headers",
     "provider": "vendor",
     "model": "model_name model_id",
     "id": "request_id",
@@ -66,18 +68,12 @@ INPUTS = ("uncached_tokens", "prompt_tokens", "input_tokens")
 _ONLY_AT_THE_TOP = frozenset(map(folded, FIELDS["requests"]))  # further down, they are rate limits and the like
 _WORTH_NAMING = ("model", "timestamp", "read_tokens")
 _MOST_NAMED = 8
-_LONGEST_NAME, _MOST_WORDS_IN_A_NAME = 200, 3
 _CACHE_COUNT = re.compile(r"(cach.*tok(ens?)?|tok.*cach(ed?)?|cached|cache(hits|creat.*|writ.*|read.*))$")
 _UNREAD = (
     "The column {} looks like a cache count, and was not read. Name it with --field read_tokens= or write_tokens=."
 )
 
 Columns = dict[str, tuple[str, ...]]  # the fields that a row has, each with its keys for it
-
-
-def end_user_named(text: str | None) -> str | None:
-    """A column called `user` may hold the user's message, and that is no name."""
-    return text if text and len(text) <= _LONGEST_NAME and len(text.split()) <= _MOST_WORDS_IN_A_NAME else None
 
 
 # By field, the attribute of a call that it fills, and how it is read.

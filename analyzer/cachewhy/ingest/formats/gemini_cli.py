@@ -44,4 +44,5 @@ class GeminiCli(Format):
         call.started_at, call.model = message.time("timestamp"), message.text("model")
         call.request_id = message.text("id") or f"{self._session}/{call.started_at}"
         call.conversation, call.service, call.source_line = self._session, "Gemini CLI", self.batch.line
+        call.client, call.tool_calls = "gemini-cli", len(message.json("toolCalls") or ())
         self._calls[call.request_id] = call

@@ -11,6 +11,7 @@ from cachewhy.calls import Call
 from cachewhy.config import Config
 from cachewhy.ingest.apis.responses import as_response, call_of
 from cachewhy.ingest.apis.usage import exclusive
+from cachewhy.ingest.completion import from_headers
 from cachewhy.ingest.containers import DAMAGE, unpacked
 from cachewhy.ingest.formats.base import Format
 from cachewhy.ingest.limits import RECORD_BYTES
@@ -52,6 +53,7 @@ class Har(Format):
             call.first_token_ms = call.duration_ms - receiving
         if (key := _headers(request).text(*_KEY_HEADERS)) and not key.startswith("AWS4"):
             call.api_key = hashed(key)
+        from_headers(call, _headers(request))
         call.scope = headers.text(*_SCOPE_HEADERS) or call.scope
         self.add(call, request.row("postData").get("text"), url)
 

@@ -27,7 +27,7 @@ class LiteLlm(Format):
 
     @staticmethod
     def claims(row: Row, config: Config) -> bool:
-        return row.has("call_type", "start_time") and row.has_any("spend", "response_cost")
+        return row.has("call_type", "start_time") and row.has_any("spend", "response_cost", "custom_llm_provider")
 
     def read(self, record: bytes) -> None:
         row = _LazyRow(_fields(record))
@@ -49,7 +49,7 @@ class LiteLlm(Format):
         call.duration_ms = elapsed_ms(call.started_at, row.time("end_time"))
         first_token_ms = elapsed_ms(call.started_at, row.time("completion_start_time"))
         call.first_token_ms = None if first_token_ms == call.duration_ms else first_token_ms
-        call.scope = row.text("model_id")
+        call.scope = call.route = row.text("model_id")
         call.api_key = key_name(metadata.text("user_api_key_alias", "user_api_key_hash") or row.text("api_key"))
         call.service = metadata.text("user_api_key_team_alias")
         call.label = metadata.row("prompt_management_metadata").text("prompt_id")

@@ -2,6 +2,7 @@
 
 from cachewhy.config import Config
 from cachewhy.ingest.apis.usage import exclusive
+from cachewhy.ingest.completion import folder_name
 from cachewhy.ingest.formats.base import Format
 from cachewhy.ingest.rows import Row
 from cachewhy.times import elapsed_ms
@@ -26,6 +27,8 @@ class OpenCode(Format):
         call.started_at = times.time("created")
         call.duration_ms = elapsed_ms(call.started_at, times.time("completed"))
         call.conversation, call.service = message.text("sessionID"), "OpenCode"
+        call.client, call.agent = "opencode", message.text("agent", "mode")
+        call.project = folder_name(message.row("path").text("root", "cwd"))
         self.batch.add(call)
 
 

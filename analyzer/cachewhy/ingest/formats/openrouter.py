@@ -31,6 +31,7 @@ class OpenRouterActivity(Format):
         call = inclusive(prompt, row.count("tokens_cached"), None, None, row.count("tokens_completion"))
         call.request_id, call.started_at = row.text("generation_id"), row.time("created_at")
         call.provider, call.model, call.scope = "openrouter", row.text("model_permaslug"), row.text("provider_name")
+        call.route, call.end_user = call.scope, row.text("user")
         call.first_token_ms, call.duration_ms = map(row.whole_ms, ("time_to_first_token_ms", "generation_time_ms"))
         call.service, call.api_key = row.text("app_name"), key_name(row.text("api_key_name"))
         if (cost := row.number("cost_total")) is not None:
