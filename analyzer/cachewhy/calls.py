@@ -15,6 +15,9 @@ REGIONAL = 256
 EXPLICIT_ONLY = 512  # the request turned the provider's own breakpoint off
 UNTIMED_GAP = 1024  # the time is that of a copy, so gaps before it mean nothing
 TOP_LEVEL_MARKER = 2048  # the request asked the provider to mark its last block
+STRAY_TIME = 4096  # far from all other calls, so it must move no period, start or pace: see analysis/strays.py
+IMPOSSIBLE_OUTPUT = 8192  # the logged output count was far too large, and is left out
+OWN_ID = 16384  # the id is the log's own, which names a call only together with its time
 BODY_TOO_SMALL = 32768  # with TRUNCATED: the body held far less than was counted, so the call has no prompt
 ESTIMATED_PRICE = 65536  # the log does not show the lifetime of the writes, or whether a declined attempt was billed
 
@@ -100,4 +103,6 @@ class Bucket(msgspec.Struct, gc=False):
     context_tokens: int = 0  # a prompt size within the row's price band
     api_key: str | None = None
     scope: str | None = None
+    service: str | None = None
+    labels: str | None = None  # a hash of whatever else a table is grouped by
     source_line: int = 0

@@ -2,9 +2,7 @@
 
 from dataclasses import dataclass, field
 
-import msgspec
 import polars as pl
-from xxhash import xxh3_128_hexdigest
 
 from cachewhy.call_frames import BUCKET_COLUMNS, calls_frame, to_frame
 from cachewhy.calls import Bucket, Call
@@ -33,6 +31,7 @@ class Tally:
     buckets: int = 0
     failed_calls: int = 0
     replayed_responses: int = 0
+    links: int = 0  # how many of the batch's links it added
     rejects: list[tuple[int, str]] = field(default_factory=list)
     notes: set[str] = field(default_factory=set)
     problem: str = ""  # why the log, or its end, could not be read
@@ -59,12 +58,14 @@ class Batch:
         self._calls: list[Call] = []
         self._frames: list[pl.DataFrame] = []
         self._amends_calls = False
+        self._counted_links = 0
         self._buckets: list[Bucket] = []
         self._prompts = PromptReader()
 
     def begin(self, source: str, name: str, format_name: str | None, amends_calls: bool) -> Tally:
         """`amends_calls` says that the format may still change a call that it has added."""
         self._frame_calls()
+        self._count_links()
         self._amends_calls = amends_calls
         self.tally = Tally(source, name, format_name)
         self.line = 0
@@ -76,8 +77,6 @@ class Batch:
         complete(call, request, url)
         if request:
             self._prompts.attach(call, request, self._rules[call.provider, call.model])
-        if not call.request_id:
-            call.request_id = "record_" + xxh3_128_hexdigest(_canonical(self.record))[:24]
         call.source_line = call.source_line or self.line
         self._calls.append(call)
         self.tally.calls += 1
@@ -92,15 +91,15 @@ class Batch:
     def finish(self) -> Parsed:
         prompts = self._prompts
         self._frame_calls(least=1)
+        self._count_links()
         calls, buckets = with_categories(stacked(self._frames, {}).rechunk()), to_frame(self._buckets, BUCKET_COLUMNS)
         pages = list(pack(prompts.splitter.payloads))
         return Parsed(self._tallies, calls, buckets, self.links, pages, prompts.wordings.sketches)
+
+    def _count_links(self) -> None:
+        self.tally.links, self._counted_links = len(self.links) - self._counted_links, len(self.links)
 
     def _frame_calls(self, least: int = _CALLS_PER_FRAME) -> None:
         if len(self._calls) >= least:
             self._frames.append(calls_frame(self._calls))
             self._calls = []
-
-
-def _canonical(record: bytes) -> bytes:
-    return msgspec.json.encode(msgspec.json.decode(record))

@@ -11,6 +11,7 @@ from cachewhy.config import Config
 from cachewhy.frames import stacked, with_categories
 from cachewhy.ingest.batch import Parsed, Tally
 from cachewhy.ingest.formats import FORMATS
+from cachewhy.ingest.formats.trees import SPAN_COLUMNS, spans_of
 from cachewhy.ingest.schedule import Step, steps
 from cachewhy.ingest.sources import Bookmark, Source
 from cachewhy.prompts.sketch import Sketch
@@ -18,6 +19,8 @@ from cachewhy.prompts.spool import TextSpool
 from cachewhy.workers import Workers
 
 _PLACE_COLUMNS = {"source_file": pl.Categorical(), "format": pl.Categorical()}
+_ONLY_FOR_FORMATS = ("link", "convention", "counted_by")
+STORED_COLUMNS = [name for name in (*CALL_COLUMNS, *PROMPT_COLUMNS, *_PLACE_COLUMNS) if name not in _ONLY_FOR_FORMATS]
 
 
 @dataclass
@@ -26,6 +29,7 @@ class Intake:
 
     calls: pl.DataFrame
     buckets: pl.DataFrame
+    spans: pl.DataFrame = field(default_factory=SPAN_COLUMNS.to_frame)
     tallies: dict[str, Tally] = field(default_factory=dict)
     resumed_after: dict[str, int] = field(default_factory=dict)  # the lines of a file that were not read again
     sketches: dict[int, Sketch] = field(default_factory=dict)
@@ -42,6 +46,7 @@ def read_sources(
     intake = Intake(pl.DataFrame(), pl.DataFrame())
     calls, buckets, done = [], [], 0
     links: dict[str, str] = {}
+    linked_in: dict[str, str] = {}
     planned: deque[Step] = deque()
 
     def tasks() -> Iterator[Callable[[], Parsed]]:
@@ -55,6 +60,7 @@ def read_sources(
         calls.append(_located(parsed.calls, [(t.name, t.format, before, t.calls) for t, before in places]))
         buckets.append(_located(parsed.buckets, [(t.name, t.format, before, t.buckets) for t, before in places]))
         links |= parsed.links
+        linked_in.update(zip(parsed.links, (t.name for t in parsed.tallies for _ in range(t.links)), strict=True))
         intake.sketches |= parsed.sketches
         spool.add(parsed.pages)
         advance(done := done + step.stored_bytes)
@@ -63,7 +69,11 @@ def read_sources(
     for format_ in FORMATS:
         if own := [tally for tally in intake.tallies.values() if tally.format == format_.name]:
             intake.calls = format_.combine(intake.calls, links, own)
-    intake.calls = with_categories(intake.calls.drop("link", "convention", "counted_by"))
+    traced = [format_.name for format_ in FORMATS if format_.has_span_trees]
+    if logs := {tally.name for tally in intake.tallies.values() if tally.format in traced}:
+        parents = {span: parent for span, parent in links.items() if linked_in[span] in logs}
+        intake.spans = spans_of(intake.calls.filter(pl.col("format").is_in(traced)), parents, linked_in)
+    intake.calls = with_categories(intake.calls.select(STORED_COLUMNS))
     return intake
 
 

@@ -6,11 +6,14 @@ from datetime import date, timedelta
 from pathlib import Path
 from typing import NamedTuple
 
+from cachewhy.analysis.holdings import heirs
 from cachewhy.config import Alerts, Budget, Config, overridden
 from cachewhy.errors import ConfigError
+from cachewhy.ingest.intake import STORED_COLUMNS
 from cachewhy.ingest.sources import without_login
 from cachewhy.jobs.analysis import run
 from cachewhy.pipeline.findings import update_findings
+from cachewhy.pipeline.identification import flag_stray_times
 from cachewhy.pipeline.text import store_pages
 from cachewhy.pipeline.totals import settle_buckets
 from cachewhy.prompts.pages import Page, Texts
@@ -19,9 +22,11 @@ from cachewhy.store.connection import Connection, literal, query
 from cachewhy.store.database import Location, reading, writing
 from cachewhy.store.lookups import distinct_blocks, stored_texts
 from cachewhy.templates.names import FREE_FORM
+from cachewhy.store.records import copies_outside, promote_copies
 from cachewhy.times import time_bound
 
 _CALL_TABLES = ("calls", "displaced")
+_RECORD_COLUMNS = (*STORED_COLUMNS, "has_text")
 _PAGES_AT_A_TIME = 256
 # A call without a time is as old as the run that read its log.
 _READ_AT = """(select started_at from internal.runs join (select source_file as log, run_id from internal.logs)
@@ -50,12 +55,17 @@ def prune(db: Location, before: float | None, source: str | None, text_only: boo
         calls += f" and coalesce(started_at, {_READ_AT}) < {before!r}::double"
         buckets += f" and ended_at <= {before!r}::double"
     with writing(db) as writer, writer.rewriting() as store:
+        if source and not text_only:
+            promote_copies(store, heirs(copies_outside(store, f"({calls})", _RECORD_COLUMNS)))
         counts = _drop_text(store, calls), 0
         if not text_only:
             counts = _drop_calls(store, calls, buckets)
             if before is None:
                 _forget_logs(store, of_source)
+            if source:
+                store.rows("update internal.state set settings_hash = 'outdated'")
             _drop_orphans(store)
+            flag_stray_times(store)
         if before is not None and not source:
             # Not beyond now, or a mistyped year would keep out the logs that are yet to be written.
             bound = "text_pruned_before" if text_only else "pruned_before"
@@ -63,7 +73,7 @@ def prune(db: Location, before: float | None, source: str | None, text_only: boo
         _drop_names(store)
         blocks = _drop_unused_blocks(store)
         update_findings(store, config, set())
-    if before is None and not text_only:
+    if source and not text_only:
         run([], db, overridden(config, alerts=Alerts(), budget=Budget()))
     return Pruned(*counts, blocks)
 
@@ -95,6 +105,7 @@ def _drop_calls(store: Connection, calls: str, buckets: str) -> tuple[int, int]:
         f"""update internal.logs set records = records - dropped from (
             select source_file as pruned_log, count(*) as dropped from (
                 select source_file from internal.calls where {calls}
+                union all select source_file from internal.displaced where {calls}
                 union all select source_file from internal.buckets where {buckets}
             ) group by all
         ) where source_file = pruned_log"""
@@ -110,23 +121,17 @@ def _forget_logs(store: Connection, of_source: str) -> None:
     store.rows(
         f"""delete from internal.logs where {of_source};
         delete from internal.rejects where {of_source};
-        create temp table restored as select * from internal.displaced anti join internal.calls using (request_id)
-            qualify row_number() over (partition by request_id order by call_no desc) = 1;
-        insert into internal.calls from restored;
-        delete from internal.displaced where call_no in (select call_no from restored);
-        -- A log that held duplicates is read again, as its copies may now be the only ones.
-        delete from internal.bookmarks where name not in (select stored_in from internal.logs) or name in (
-            select stored_in from internal.logs join sources using (source_file) where sources.records > requests
-        );
-        update internal.state
-        set settings_hash = 'outdated', newest_at = (select max(started_at) from internal.calls)"""
+        delete from internal.spans where {of_source};
+        delete from internal.bookmarks where name not in (select stored_in from internal.logs);
+        update internal.state set newest_at = (select max(started_at) from internal.calls)"""
     )
 
 
 def _drop_orphans(store: Connection) -> None:
     store.rows(
         """delete from internal.savings where call_no not in (select call_no from internal.calls);
-        delete from internal.versions where call_no not in (select call_no from internal.calls)"""
+        delete from internal.versions where call_no not in (select call_no from internal.calls);
+        delete from internal.displaced where request_id not in (select request_id from internal.calls)"""
     )
     store.rows(query("unused_templates"))
 

@@ -1,1 +1,1 @@
-"""The steps of a run, in order: reading_logs, history, revision, then the storing modules. `update` calls them."""
+"""The stages of a run, which `update` calls in order."""

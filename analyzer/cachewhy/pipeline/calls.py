@@ -16,13 +16,6 @@ def store_changeset(store: Connection, changeset: Changeset) -> None:
     if len(stored) or len(changeset.replaced):
         gone = changeset.replaced.to_frame().with_columns(is_settled=False, is_final=False)
         again = pl.concat([stored, gone])
-        store.rows(
-            """insert into internal.displaced from internal.calls
-            where call_no in (select call_no from gone)
-            and source_file not in (select source_file::varchar from fresh)""",
-            gone=gone,
-            fresh=calls.select(c("source_file").filter("is_new").unique()),
-        )
         store.rows("delete from internal.calls where call_no in (select call_no from again)", again=again)
         store.rows(
             "delete from internal.versions where call_no in (select call_no from again where not is_settled)",

@@ -10,7 +10,6 @@ from dataclasses import dataclass
 import polars as pl
 
 from cachewhy.analysis.findings import OPEN_CAUSES
-from cachewhy.analysis.identity import distinct_calls
 from cachewhy.analysis.judging import judge
 from cachewhy.analysis.pricing import with_prices
 from cachewhy.analysis.replay.ordering import in_replay_order
@@ -21,6 +20,7 @@ from cachewhy.analysis.versions import version_starts
 from cachewhy.frames import stacked
 from cachewhy.ingest.intake import Intake
 from cachewhy.pipeline.history import Past, context_of, recall
+from cachewhy.pipeline.identification import Identified, identify
 from cachewhy.pipeline.privacy import kept_blocks, without_unkept_excerpts
 from cachewhy.pipeline.read import RunPlan
 from cachewhy.prompts.spool import TextSpool
@@ -41,26 +41,25 @@ class Changeset:
     templates: list[Template]
     merged_into: dict[str, str]
     kept_blocks: pl.Series  # whose text is to be stored
-    new_calls: int
-    duplicates: int
-    too_old: int
+    identified: Identified
 
 
 def changeset_of(intake: Intake, plan: RunPlan, spool: TextSpool, workers: Workers) -> Changeset:
     config = plan.config
     with nullcontext() if plan.writer.is_new else plan.writer.reading() as stored:
-        past = recall(stored, intake.calls, _read_afresh(intake, plan))
-        recent = intake.calls.filter(_is_from(past.pruned_before))
-        new, replaced = distinct_calls(recent, past.same_id, past.misread)
-        keeps_text = pl.lit(config.store_text) & _is_from(past.text_pruned_before)
-        new = new.with_columns(call_no=pl.int_range(pl.len()) + past.next_call_no, has_text=keeps_text, is_new=True)
-        kept = kept_blocks(new)
+        identified = identify(intake, plan, stored)
+        new, replaced = identified.holdings.new, identified.holdings.replaced
+        past = recall(stored, new)
+        new = new.with_columns(call_no=pl.int_range(pl.len()) + past.next_call_no, is_new=True)
+        kept = kept_blocks(new, identified.holdings.copies)
         assigned = assign(new, intake.sketches, past.templates, spool.reader(only=kept).texts())
         judge_from = 0 if plan.has_new_settings else _first_change(assigned, replaced, past)
         context = context_of(stored, assigned.calls, judge_from, spool, config)
 
     has_lost_text = ~c("has_text") & c("blocks").is_not_null()  # judging it again would lose the place
-    calls = with_prices(_with_context(assigned, context.calls, replaced), PriceList(config))
+    calls = with_prices(
+        _with_context(assigned, identified.holdings.relocated(context.calls), replaced), PriceList(config)
+    )
     calls = in_replay_order(calls, config).with_columns(
         is_settled=~c("is_new") & (~_is_from(judge_from) | has_lost_text),
         is_final=~c("is_new") & ~_is_from(judge_from - context.lifetime),
@@ -77,16 +76,8 @@ def changeset_of(intake: Intake, plan: RunPlan, spool: TextSpool, workers: Worke
         assigned.templates,
         assigned.merged_into,
         kept,
-        new_calls=max(0, len(new) - len(replaced)),
-        duplicates=len(recent) - len(new) + len(replaced),
-        too_old=len(intake.calls) - len(recent),
+        identified,
     )
-
-
-def _read_afresh(intake: Intake, plan: RunPlan) -> list[str]:
-    """The logs whose calls under a new field mapping take the place of those that are stored."""
-    remapped = plan.backlog.remapped
-    return [name for name, tally in intake.tallies.items() if tally.source in remapped and tally.calls]
 
 
 def _first_change(assigned: Assigned, replaced: pl.DataFrame, past: Past) -> float:

@@ -19,13 +19,9 @@ _LOOKED_UP_BY = ("template_id", "wording", "variant", "cached_prefix", "conversa
 
 
 class Past(NamedTuple):
-    same_id: pl.DataFrame  # the stored calls that share an id with a new one
-    misread: pl.DataFrame  # the stored calls of the logs that are read afresh
     templates: Known
     tried: Tried
     next_call_no: int = 1
-    pruned_before: float = 0
-    text_pruned_before: float = 0
 
 
 class Context(NamedTuple):
@@ -33,20 +29,11 @@ class Context(NamedTuple):
     lifetime: float = _HOUR  # the longest in use
 
 
-def recall(stored: Connection | None, calls: pl.DataFrame, read_afresh: list[str]) -> Past:
+def recall(stored: Connection | None, calls: pl.DataFrame) -> Past:
     if not stored:
-        nothing = calls.clear().with_columns(call_no=0)
-        return Past(nothing, nothing, Known(), set())
-    same_id = stored.frame(query("same_id"), fresh=calls.select("request_id"))
-    misread = stored.frame(
-        "select call_no, started_at from internal.calls where source_file in (select unnest($logs::varchar[]))",
-        logs=read_afresh,
-    )
+        return Past(Known(), set())
     tried = stored.rows("select distinct template_id, cause, fix from internal.savings where is_affected")
-    (state,) = stored.rows(
-        "select next_call_no, coalesce(pruned_before, 0), coalesce(text_pruned_before, 0) from internal.state"
-    )
-    return Past(with_categories(same_id), misread, _known_templates(stored, calls), set(tried), *state)
+    return Past(_known_templates(stored, calls), set(tried), stored.value("select next_call_no from internal.state"))
 
 
 def context_of(

@@ -7,8 +7,8 @@ from cachewhy.prompts.spool import blocks_in
 c = pl.col
 
 
-def kept_blocks(new: pl.DataFrame) -> pl.Series:
-    return blocks_in(new.select(c("blocks").filter("has_text")).to_series())
+def kept_blocks(*records: pl.DataFrame) -> pl.Series:
+    return blocks_in(pl.concat([some.select(c("blocks").filter("has_text")) for some in records]).to_series())
 
 
 def without_unkept_excerpts(calls: pl.DataFrame) -> pl.DataFrame:

@@ -4,8 +4,6 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
 from typing import NamedTuple
 
-import polars as pl
-
 from cachewhy.config import Config
 from cachewhy.errors import ConfigError, InputError
 from cachewhy.ingest.formats import EXPECTED
@@ -54,22 +52,11 @@ def read_logs(plan: RunPlan, workers: Workers, spool: TextSpool, outcome: Outcom
         intake = read_sources(plan.backlog.unread, plan.backlog.bookmarks, plan.config, readers, spool, advance)
         loading.result()
     outcome.usage_rows = len(intake.buckets)
-    _note_repeats(intake.calls, outcome)
     _note_problems(intake, plan.backlog.unread, outcome)
     if not _is_usable(intake, outcome, plan.writer):
         problems = outcome.errors + outcome.warnings
         raise InputError("\n".join(problems[:_MOST_PROBLEMS]) or f"No log files were found. {EXPECTED}")
     return intake
-
-
-def _note_repeats(calls: pl.DataFrame, outcome: Outcome) -> None:
-    is_anonymous = pl.col("request_id").str.starts_with("record_") & pl.col("started_at").is_null()
-    ids = calls.select(pl.col("request_id").filter(is_anonymous)).to_series()
-    if repeats := len(ids) - ids.n_unique():
-        outcome.warnings.append(
-            f"{repeats:,} records repeat another exactly, and have no id and no time, so they count as duplicates. "
-            "If they are separate calls, log the response id or a timestamp."
-        )
 
 
 def _note_problems(intake: Intake, read: list[Source], outcome: Outcome) -> None:

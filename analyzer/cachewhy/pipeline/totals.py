@@ -4,17 +4,17 @@ import polars as pl
 
 from cachewhy.analysis.buckets import Period, superseded
 from cachewhy.analysis.pricing import with_prices
-from cachewhy.config import Config
 from cachewhy.ingest.intake import Intake
+from cachewhy.pipeline.read import RunPlan
 from cachewhy.providers.prices import PriceList
 from cachewhy.store.connection import Connection
 
 c = pl.col
 
 
-def store_buckets(store: Connection, intake: Intake, run_id: int, config: Config, reprice: bool) -> None:
+def store_buckets(store: Connection, intake: Intake, run_id: int, plan: RunPlan) -> None:
     buckets = intake.buckets.with_columns(c("source_file", "format").cast(pl.String), run_id=pl.lit(run_id, pl.Int64))
-    if buckets.is_empty() and not reprice:
+    if buckets.is_empty() and not plan.has_new_settings:
         return
     # A file that is exported again under the same name replaces its own rows for the periods that it covers.
     store.rows(
@@ -26,7 +26,7 @@ def store_buckets(store: Connection, intake: Intake, run_id: int, config: Config
     buckets = pl.concat([store.frame("select * from internal.buckets"), buckets], how="diagonal_relaxed")
     store.rows("delete from internal.buckets")
     if len(buckets):
-        store.insert("buckets", with_prices(buckets, PriceList(config), "context_tokens"))
+        store.insert("buckets", with_prices(buckets, PriceList(plan.config), "context_tokens"))
         settle_buckets(store)
 
 

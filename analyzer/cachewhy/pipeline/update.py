@@ -8,6 +8,7 @@ from cachewhy.ingest.intake import Intake
 from cachewhy.pipeline.calls import store_changeset
 from cachewhy.pipeline.changeset import Changeset, changeset_of
 from cachewhy.pipeline.findings import update_findings
+from cachewhy.pipeline.identification import store_identified
 from cachewhy.pipeline.logs import store_logs
 from cachewhy.pipeline.outcome import Outcome
 from cachewhy.pipeline.read import RunPlan, read_logs
@@ -30,16 +31,19 @@ class Update(NamedTuple):
         plan, intake, spool, changeset = self
         plan.progress("Storing", plan.stored_bytes, plan.stored_bytes)
         fresh = [name for name, tally in intake.tallies.items() if tally.buckets]
-        if changeset and len(changeset.calls):
+        if changeset:
             with ThreadPoolExecutor(1) as meanwhile:
                 pages = new_pages(store, spool, changeset.kept_blocks)
                 first = meanwhile.map(trimmed, islice(pages, PAGES_PER_INSERT))  # while the calls are stored
-                store_changeset(store, changeset)
+                if has_changes := len(changeset.calls) or len(changeset.replaced):
+                    store_changeset(store, changeset)
+                store_identified(store, changeset.identified)
                 store_pages(store, chain(first, pages))
             new = changeset.calls.select("template_id", "source_file", "is_new").filter("is_new")
-            update_findings(store, plan.config, set(new["template_id"].unique()))
+            if has_changes:
+                update_findings(store, plan.config, set(new["template_id"].unique()))
             fresh += new["source_file"].unique().to_list()
-        store_buckets(store, intake, run_id, plan.config, plan.has_new_settings)
+        store_buckets(store, intake, run_id, plan)
         if plan.backlog.unread:
             store_logs(store, intake, plan.backlog.unread, run_id)
         return fresh
@@ -55,12 +59,13 @@ def work_out(plan: RunPlan, workers: Workers, outcome: Outcome) -> Update:
     changeset = None
     with ThreadPoolExecutor(1) as meanwhile:
         creating = meanwhile.submit(plan.writer.create) if plan.writer.is_new else None
-        if len(intake.calls) or plan.has_new_settings:
+        if len(intake.calls) or plan.has_new_settings or (intake.tallies and not plan.writer.is_new):
             changeset = changeset_of(intake, plan, spool, workers)
         if creating:
             creating.result()
     if changeset:
-        outcome.new_requests, outcome.duplicates = changeset.new_calls, changeset.duplicates
-        if changeset.too_old:
-            outcome.warnings.append(f"{changeset.too_old:,} calls from a pruned period were left out.")
+        identified = changeset.identified
+        outcome.new_requests, outcome.duplicates = identified.new_calls, identified.duplicates
+        if identified.too_old:
+            outcome.warnings.append(f"{identified.too_old:,} calls from a pruned period were left out.")
     return Update(plan, intake, spool, changeset)

@@ -33,6 +33,7 @@ class Format(ABC):
     name: ClassVar[str]
     reads_in_parts: ClassVar[bool] = True  # False where a record's meaning depends on others in its file
     resumes: ClassVar[bool] = True  # False where `combine` needs all of a file, so one that grew is read again
+    has_span_trees: ClassVar[bool] = False  # True where `link` is a span, and the batch's links are its parents
 
     def __init__(self, batch: Batch, source: Source) -> None:
         self.batch, self.source = batch, source

@@ -9,7 +9,7 @@ from typing import Any, cast
 
 import msgspec
 
-from cachewhy.calls import TRUNCATED
+from cachewhy.calls import OWN_ID, TRUNCATED
 from cachewhy.config import Config
 from cachewhy.ingest.apis.bodies import Request, as_request, request_from
 from cachewhy.ingest.apis.responses import Response, as_response, call_of, without_odd_field
@@ -131,6 +131,7 @@ class Exchange(Format):
         call.service = logged.service
         if logged.id and not call.request_id:
             call.request_id = str(logged.id)
+            call.flags |= OWN_ID
         if logged.template:
             call.label = str(logged.template)
         if logged.conversation:

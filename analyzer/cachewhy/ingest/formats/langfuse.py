@@ -49,6 +49,7 @@ _TRACE = "\0trace "  # marks a conversation that is only known by its trace, unt
 
 class Langfuse(Format):
     name = "langfuse"
+    has_span_trees = True
 
     @staticmethod
     def claims(row: Row, config: Config) -> bool:

@@ -22,6 +22,7 @@ _ROLES = {"human": "user", "ai": "assistant", "aimessagechunk": "assistant"}
 
 class LangSmith(Format):
     name = "langsmith"
+    has_span_trees = True
     reads_in_parts = False
 
     def __init__(self, batch: Batch, source: Source) -> None:

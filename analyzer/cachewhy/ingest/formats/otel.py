@@ -25,6 +25,7 @@ _PROVIDERS = ("anthropic", "openai", "aws", "azure", "google", "x-ai", "mistral"
 
 class OpenTelemetry(Format):
     name = "opentelemetry"
+    has_span_trees = True
     resumes = False  # a later span can show what the counts mean, or be the parent of an earlier one
 
     @staticmethod

@@ -14,6 +14,9 @@ create or replace macro hit_ratio(read, prompt) as sum(read) / nullif(sum(prompt
 
 create or replace macro request_hit_rate(read) as avg((read > 0)::integer);
 
+-- NULL for a stray time, so that it moves no period, start or pace.
+create or replace macro usual_time(started_at, flags) as case when flags & 4096 = 0 then started_at end;
+
 create or replace macro utc_day(moment) as make_timestamp(epoch_us(moment))::date;
 
 -- A fix has costs before the first miss that it cures, such as the dearer write that the miss would have read.

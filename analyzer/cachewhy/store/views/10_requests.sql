@@ -19,7 +19,7 @@ settled as (
 )
 
 select
-    request_id, -- The provider's response id, else the log's own id, else a hash of the record
+    request_id, -- The provider's response id, else the log's own id, else a hash of its time, model and counts
     to_timestamp(started_at) as started_at, -- When the call began; NULL if the log does not say
     provider, -- Who served the call
     model, -- The model, as the response names it
@@ -50,6 +50,7 @@ select
     is_inferred, -- Whether the cause and the unread writes are estimates from counts alone
     is_read_unexplained, -- Whether no logged write explains the read
     flags & 1 != 0 as has_contradictory_counts, -- Whether the logged counts did not add up
+    flags & 4096 != 0 as has_stray_time, -- Whether its time is far from all others, and so moves no period or pace
     flags & 128 != 0 as has_estimated_writes, -- Whether the write count was worked out from a cost
     billed_usd is null and is_price_estimated as is_price_estimated, -- Whether the price list had no exact entry
     dialect is not null as has_body, -- Whether the request body was logged
