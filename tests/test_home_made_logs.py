@@ -54,8 +54,7 @@ def test_a_new_mapping_replaces_what_a_file_gave_before(tool):
 def test_a_new_mapping_keeps_the_calls_of_a_file_that_was_rotated_away(tool):
     tool.feed(odd_rows(3))
     tool.feed(odd_rows(2))
-    (warning,) = tool.analyze("log.jsonl", fields=MAPPING).warnings
-    assert "prune --source" in warning
+    assert not tool.analyze("log.jsonl", fields=MAPPING).warnings
     assert tool.rows(CALLS) == [(5, 500, None)]
     assert tool.analyze("log.jsonl", fields=MAPPING).warnings == []
 

@@ -144,7 +144,7 @@ def test_a_span_tree_counts_once_in_whatever_runs_it_arrives(tool, order):
         span |= {"parent_id": f"s{level - 1}" if level else None, "attributes": {} if level == 1 else usage}
         other = span | {"context": {"trace_id": "u", "span_id": "other"}, "parent_id": None, "attributes": usage}
         tool.feed([span, other], f"{level}.jsonl")
-    assert tool.rows("select request_id from requests order by all") == [("other",), ("s2",)]
+    assert tool.rows("select request_id from requests order by all") == [("t/s2",), ("u/other",)]
 
 
 @pytest.mark.parametrize("second", [10 * 365 * 86_400, 3 * 86_400, 1000 - START])

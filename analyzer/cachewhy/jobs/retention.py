@@ -21,8 +21,8 @@ from cachewhy.prompts.spool import blocks_in
 from cachewhy.store.connection import Connection, literal, query
 from cachewhy.store.database import Location, reading, writing
 from cachewhy.store.lookups import distinct_blocks, stored_texts
-from cachewhy.templates.names import FREE_FORM
 from cachewhy.store.records import copies_outside, promote_copies
+from cachewhy.templates.names import FREE_FORM
 from cachewhy.times import time_bound
 
 _CALL_TABLES = ("calls", "displaced")
