@@ -52,11 +52,10 @@ def test_a_new_mapping_replaces_what_a_file_gave_before(tool):
 
 
 def test_a_new_mapping_keeps_the_calls_of_a_file_that_was_rotated_away(tool):
-    tool.feed(odd_rows(3))
+    tool.feed([row | {"time": "2026-11-30T09:00:00Z"} for row in odd_rows(3)])
     tool.feed(odd_rows(2))
     assert not tool.analyze("log.jsonl", fields=MAPPING).warnings
-    assert tool.rows(CALLS) == [(5, 500, None)]
-    assert tool.analyze("log.jsonl", fields=MAPPING).warnings == []
+    assert tool.rows("select count(*), sum(prompt_tokens) from requests") == [(5, 3 * 100 + 2 * 1000)]
 
 
 def test_a_mapping_leaves_logs_without_its_columns_alone(tool):
