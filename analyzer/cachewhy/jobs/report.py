@@ -155,7 +155,7 @@ def notes(stored: Connection, totals: Row, templates: list[Row], coverage: Row) 
         "their waste is an upper bound, and no finding rests on a missing call.",
         "without_bodies": "Calls with no request body: {}. Their causes and unread writes are estimates from counts. "
         "Log bodies to see where a prompt diverges (docs/recording.md), or name them with --field request=NAME.",
-        "grouped": "Templates with no bodies and no label, grouped by service, or by key and model: {}.",
+        "grouped": "Templates with no bodies and no label, grouped by who made the calls: {}.",
         "without_cache_counts": "Calls that report no cache counts, left out of the hit ratios: {}.",
         "contradictory": "Calls whose counts contradict each other, kept and flagged: {}.",
         "without_time": "Calls with no time: {}. Their files replay alone, in file order, at today's prices, and "

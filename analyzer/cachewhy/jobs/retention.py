@@ -22,7 +22,7 @@ from cachewhy.store.connection import Connection, literal, query
 from cachewhy.store.database import Location, reading, writing
 from cachewhy.store.lookups import distinct_blocks, stored_texts
 from cachewhy.store.records import copies_outside, promote_copies
-from cachewhy.templates.names import FREE_FORM
+from cachewhy.templates.names import FREE_FORM, TOOL_PREFIX
 from cachewhy.times import time_bound
 
 _CALL_TABLES = ("calls", "displaced")
@@ -150,7 +150,7 @@ def _drop_names(store: Connection) -> None:
 
 
 def _holds(prompts: list[bytes | None], name: str, texts: Texts) -> bool:
-    sentence = re.sub(r"…?( \(\d+\))?$", "", name)
+    sentence = re.sub(r"…?( \(\d+\))?$", "", name).removeprefix(TOOL_PREFIX)
     payloads = ((texts(block) or b"").decode(errors="replace") for block in distinct_blocks(prompts))
     return any(sentence in payload or sentence in " ".join(payload.split()) for payload in payloads)
 

@@ -52,7 +52,9 @@ def changeset_of(intake: Intake, plan: RunPlan, spool: TextSpool, workers: Worke
         past = recall(stored, new)
         new = new.with_columns(call_no=pl.int_range(pl.len()) + past.next_call_no, is_new=True)
         kept = kept_blocks(new, identified.holdings.copies)
-        assigned = assign(new, intake.sketches, past.templates, spool.reader(only=kept).texts())
+        texts = spool.reader().texts()
+        kept_texts = texts if new["has_text"].all() else spool.reader(only=kept).texts()
+        assigned = assign(new, intake.sketches, past.templates, texts, kept_texts)
         judge_from = 0 if plan.has_new_settings else _first_change(assigned, replaced, past)
         context = context_of(stored, assigned.calls, judge_from, spool, config)
 

@@ -50,4 +50,4 @@ def fingerprints(found: list[bytes]) -> bytes:
 
 def weight(of_phrases: Iterable[int]) -> int:
     """The length of the phrases, which each fingerprint keeps in its low bits."""
-    return sum([phrase & _LENGTH_BITS for phrase in of_phrases])
+    return sum(of_phrases) & _LENGTH_BITS

@@ -1,38 +1,58 @@
-"""Clusters instruction wordings into templates, in three passes from strict to loose.
-
-1. Wordings that differ only in short runs are one template: a name, a clock, a small edit.
-2. Many short-lived clusters around the same fixed text are one template with a large slot.
-3. A cluster that takes over from a similar one is its next version.
-
-A shared preamble passes none of them: the rest is one long run, it lasts, and it runs at the same time.
-"""
+"""A cluster is one or more wordings that are taken to be one template. This module merges those that are alike."""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import chain, groupby
+from typing import NamedTuple
 
-from cachewhy.prompts.sketch import weight
+from cachewhy.prompts.layout import block_ids
+from cachewhy.prompts.sketch import Sketch, weight
 
-SAME_SHARE, VERSION_SHARE, VARIANT_SHARE = 0.75, 0.6, 0.5
-SLOT_BYTES, SLOT_SHARE = 400, 0.06
-FEW_SIBLINGS, MANY_SIBLINGS = 4, 12
-BRIEF_SHARE = 0.25
-LEAST_FIXED_BYTES = 12
-_PROBES, _POSTINGS, _CANDIDATES, _LEAST_VOTES = 16, 8, 4, 0.15
+SAME_SHARE = 0.75  # of their text, for two wordings to differ only in small slots
+SMALL_SLOT_BYTES, SMALL_SLOT_SHARE = 400, 0.06  # a small slot may take the larger of the two
+OWN_BYTES = 100  # the least that counts as a text of its own: a few sentences
+VERSION_SHARE = 0.6
+ROLLOUT_SHARE = 0.1  # of the shorter version's time, for which both may run
+_EXAMPLES = 4
+# These bound the search for a similar cluster. They trade time against thoroughness, and define nothing.
+_PROBES, _POSTINGS, _CANDIDATES = 6, 8, 4
+
+
+class Use(NamedTuple):
+    """When something was first and last sent, and how many conversations it opened."""
+
+    first_at: float | None = None
+    last_at: float | None = None
+    conversations: int = 0
+
+    @property
+    def seconds(self) -> float:
+        return (self.last_at or 0) - (self.first_at or 0)
+
+    def plus(self, other: "Use") -> "Use":
+        first, last = self.first_at or other.first_at, self.last_at or other.last_at
+        return Use(
+            first and min(first, other.first_at or first),
+            last and max(last, other.last_at or last),
+            self.conversations + other.conversations,
+        )
 
 
 @dataclass(eq=False)
 class Cluster:
     phrases: list[int]
     has_instructions: bool
-    first_at: float | None
-    last_at: float | None
-    conversations: int
-    wordings: list[int] = field(default_factory=list)
+    use: Use = Use()  # noqa: RUF009 - a tuple cannot change
+    wordings: list[int] = field(default_factory=list)  # those of this run
+    examples: list[Sketch] = field(default_factory=list)  # of a few of the wordings
     stored_ids: list[str] = field(default_factory=list)
     has_slot: bool = False  # `phrases` is only the fixed text, around a large slot
+
+    @classmethod
+    def of_wording(cls, wording: int, sketch: Sketch, use: Use) -> "Cluster":
+        return cls(block_ids(sketch.phrases), sketch.has_instructions, use, [wording], [sketch])
 
     @cached_property
     def phrase_set(self) -> frozenset[int]:
@@ -42,147 +62,87 @@ class Cluster:
     def size(self) -> int:
         return weight(self.phrase_set)
 
-    @cached_property
-    def probes(self) -> list[int]:
-        """A sample of the phrases that similar clusters mostly agree on."""
-        return sorted(self.phrase_set)[:_PROBES] or [0]
-
     @property
-    def lifespan(self) -> float:
-        return (self.last_at or 0) - (self.first_at or 0)
+    def is_free_form(self) -> bool:
+        return self.has_slot and not self.phrases
+
+    def add(self, wording: int, sketch: Sketch, use: Use) -> None:
+        self.use = self.use.plus(use)
+        self.wordings.append(wording)
+        if len(self.examples) < _EXAMPLES:
+            self.examples.append(sketch)
 
     def absorb(self, other: "Cluster") -> None:
-        times = [at for at in (self.first_at, self.last_at, other.first_at, other.last_at) if at]
-        self.first_at, self.last_at = min(times, default=None), max(times, default=None)
-        self.conversations += other.conversations
+        self.use = self.use.plus(other.use)
         self.wordings += other.wordings
         self.stored_ids += other.stored_ids
+        if len(self.examples) < _EXAMPLES:
+            self.examples += other.examples[:1]
 
 
-def cluster(seeds: list[Cluster]) -> list[Cluster]:
-    """Takes stored templates and new wordings, oldest first."""
-    slotted = [seed for seed in seeds if seed.has_slot]
-    clusters = [_merged(group) for group in _alike([seed for seed in seeds if not seed.has_slot], _differ_in_slots)]
-    clusters = _into_slots(clusters, slotted)
-    for least_share in (0, 0.5):  # the second time, text that only some siblings share is part of the slot
-        clusters = _around_fixed_text(clusters, slotted, least_share)
-    clusters.sort(key=lambda one: one.first_at or 0)
-    return slotted + [_merged(group[::-1]) for group in _alike(clusters, _is_next_version, latest=True)]
+def merge_small_slots(clusters: list[Cluster]) -> list[Cluster]:
+    """Merge the clusters that differ only in short runs of text: a name, a clock, a small edit."""
+    return [merged(group) for group in alike(clusters, SAME_SHARE, _differ_in_small_slots)]
 
 
-def _alike(
-    clusters: Iterable[Cluster], test: Callable[[Cluster, Cluster], bool], latest: bool = False
+def merge_versions(clusters: list[Cluster]) -> list[Cluster]:
+    """Merge each cluster with the similar one that it took over from. The newest text stands for them all."""
+    in_order = sorted(clusters, key=lambda one: one.use.first_at or 0)
+    return [merged(group[::-1]) for group in alike(in_order, VERSION_SHARE, _takes_over, with_latest=True)]
+
+
+def alike(
+    clusters: list[Cluster], least_share: float, test: Callable[[Cluster, Cluster], bool], with_latest: bool = False
 ) -> list[list[Cluster]]:
-    """Groups, each cluster being tested against the first or the latest member of a few likely groups."""
+    """Group the clusters that share `least_share` of their text and pass the test.
+
+    Each is compared with the first member, or the latest, of the few groups that hold most of a sample of its phrases.
+    """
+    holders = holder_counts(clusters)
+    repeated = {phrase for phrase, count in holders.items() if count > 1}
     groups: list[list[Cluster]] = []
-    by_phrase: dict[int, list[int]] = defaultdict(list)
+    groups_with: dict[int, list[int]] = defaultdict(list)
     for one in clusters:
-        votes = Counter(chain.from_iterable([by_phrase[phrase][-_POSTINGS:] for phrase in one.probes]))
-        likely = (number for number, count in votes.most_common(_CANDIDATES) if count >= _LEAST_VOTES * len(one.probes))
-        if (found := next((number for number in likely if test(groups[number][-latest], one)), None)) is None:
-            for phrase in one.probes:
-                by_phrase[phrase].append(len(groups))
+        shared = one.phrase_set & repeated
+        if not shared or weight(shared) < least_share * one.size:
             groups.append([one])
+            continue
+        rarest_first = sorted(sorted(shared), key=holders.__getitem__)
+        probes = rarest_first[:_PROBES] + rarest_first[:: max(1, len(shared) // _PROBES)]
+        votes = Counter(chain.from_iterable([groups_with[phrase][-_POSTINGS:] for phrase in probes]))
+        for number, _ in votes.most_common(_CANDIDATES):
+            other = groups[number][-1 if with_latest else 0]
+            if weight(shared & other.phrase_set) >= least_share * max(one.size, other.size) and test(other, one):
+                groups[number].append(one)
+                break
         else:
-            groups[found].append(one)
+            for phrase in shared:
+                groups_with[phrase].append(len(groups))
+            groups.append([one])
     return groups
 
 
-def _merged(group: list[Cluster]) -> Cluster:
+def merged(group: list[Cluster]) -> Cluster:
     for other in group[1:]:
         group[0].absorb(other)
     return group[0]
 
 
-def _shared_share(a: Cluster, b: Cluster) -> float:
-    size = max(a.size, b.size)
-    return weight(a.phrase_set & b.phrase_set) / size if size else 1
+def holder_counts(clusters: Iterable[Cluster]) -> Counter[int]:
+    """How many of the clusters hold each phrase."""
+    return Counter(chain.from_iterable(one.phrase_set for one in clusters))
 
 
-def _differ_in_slots(a: Cluster, b: Cluster) -> bool:
-    if a.phrases == b.phrases:
-        return True
-    if _shared_share(a, b) < SAME_SHARE:
-        return False
-    longest = max(SLOT_BYTES, SLOT_SHARE * a.size)
-    return all(
+def _differ_in_small_slots(a: Cluster, b: Cluster) -> bool:
+    longest = max(SMALL_SLOT_BYTES, SMALL_SLOT_SHARE * a.size)
+    return a.has_slot == b.has_slot and all(
         is_shared or weight(run) <= longest
         for one, other in ((a, b), (b, a))
         for is_shared, run in groupby(one.phrases, other.phrase_set.__contains__)
     )
 
 
-def _is_next_version(old: Cluster, new: Cluster) -> bool:
-    if not (old.last_at and new.first_at):
+def _takes_over(old: Cluster, new: Cluster) -> bool:
+    if not (old.use.last_at and new.use.first_at) or (old.has_slot and not new.has_slot):
         return False
-    overlap = old.last_at - new.first_at
-    return overlap <= 0.1 * min(old.lifespan, new.lifespan) and _shared_share(old, new) >= VERSION_SHARE
-
-
-def _is_brief(one: Cluster, family_lifespan: float) -> bool:
-    return one.conversations <= 2 or one.lifespan < BRIEF_SHARE * family_lifespan
-
-
-def _is_free_form(one: Cluster) -> bool:
-    return not one.has_instructions and (one.conversations <= 1 or one.size < SLOT_BYTES)
-
-
-def _into_slots(clusters: list[Cluster], slotted: list[Cluster]) -> list[Cluster]:
-    """Give the templates known to have a large slot their new fillings."""
-    by_phrase = defaultdict(list)
-    for template in slotted:
-        for phrase in template.probes:
-            by_phrase[phrase].append(template)
-    left = []
-    for one in clusters:
-        likely = {
-            template: None for phrase in sorted(one.phrase_set & by_phrase.keys()) for template in by_phrase[phrase]
-        }
-        homes = [home for home in likely if weight(home.phrase_set & one.phrase_set) >= 0.9 * home.size]
-        home = max(homes, key=lambda home: home.size, default=None)
-        if home and (_is_brief(one, home.lifespan) or home.size >= VARIANT_SHARE * one.size):
-            home.absorb(one)
-        else:
-            left.append(one)
-    return left
-
-
-def _around_fixed_text(clusters: list[Cluster], slotted: list[Cluster], least_share: float) -> list[Cluster]:
-    """Move the siblings that share fixed text into `slotted`, and return the other clusters."""
-    counts = Counter(chain.from_iterable(one.phrase_set for one in clusters))
-    common = {phrase for phrase, count in counts.items() if count >= FEW_SIBLINGS}
-    owners = {_fixed_text(one, common, counts, least_share): one for one in clusters}
-    left = []
-    for bases in _alike(owners, _differ_in_slots):
-        siblings, fixed = [owners[base] for base in bases], bases[0]
-        joining = _sharing_a_template(siblings, fixed, is_last_chance=least_share > 0)
-        free_form = next((one for one in slotted if not one.phrases), None) if not fixed.phrases else None
-        if joining and (free_form or len(joining) >= FEW_SIBLINGS):
-            if not free_form:
-                fixed.has_slot = True
-                slotted.append(fixed)
-            _merged([free_form or fixed, *joining])
-            joined = set(joining)
-            siblings = [one for one in siblings if one not in joined]
-        left += siblings
-    return left
-
-
-def _fixed_text(one: Cluster, common: set[int], counts: Counter[int], least_share: float) -> Cluster:
-    kept = list(filter(common.__contains__, one.phrases))
-    if least := least_share and least_share * max(map(counts.__getitem__, kept), default=0):
-        kept = [phrase for phrase in kept if counts[phrase] >= least]
-    return Cluster(kept if weight(kept) >= LEAST_FIXED_BYTES else [], one.has_instructions, None, None, 0)
-
-
-def _sharing_a_template(siblings: list[Cluster], fixed: Cluster, is_last_chance: bool) -> list[Cluster]:
-    starts, ends = [one.first_at for one in siblings if one.first_at], [one.last_at or 0 for one in siblings]
-    lifespan = max(ends) - min(starts, default=0)
-    brief = [one for one in siblings if _is_brief(one, lifespan)]
-    if not fixed.phrases:
-        return [one for one in brief if _is_free_form(one)] if is_last_chance else []
-    variants = [one for one in siblings if fixed.size >= VARIANT_SHARE * one.size]
-    if len(variants) >= MANY_SIBLINGS:
-        return list(dict.fromkeys(variants + brief))
-    is_house_style = len(siblings) - len(brief) > max(1, len(brief) // 4)
-    return [] if is_house_style else [one for one in brief if not one.has_instructions or fixed.size >= SLOT_BYTES / 4]
+    return old.use.last_at - new.use.first_at <= ROLLOUT_SHARE * min(old.use.seconds, new.use.seconds)

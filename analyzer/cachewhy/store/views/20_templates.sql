@@ -25,7 +25,7 @@ with totals as (
 select
     template_id, -- A stable id
     coalesce(name, template_id) as name, -- The label in the log, else the first sentence that is the template's own
-    basis, -- How it was formed: label, discovered (from bodies) or grouping (by service, key and model)
+    basis, -- How it was formed: label, discovered (from bodies) or grouping (by who made the calls)
     requests, -- The number of calls
     hit_ratio, -- Read tokens over prompt tokens, among calls that report reads
     request_hit_rate, -- The share of those calls with any read
