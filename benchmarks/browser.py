@@ -28,8 +28,11 @@ def chromium() -> Iterator[Browser | None]:
 
 
 @contextmanager
-def served(db: Path, *command: str, log: Path | None = None, **environment: str) -> Iterator[str]:
-    """Runs `cachewhy dashboard`, or another command that serves, and gives its address."""
+def served(db: Path, *command: str, log: Path | None = None, secrets: str = "", **environment: str) -> Iterator[str]:
+    """Runs `cachewhy dashboard`, or another command that serves, and gives its address.
+
+    `secrets` is the text of Streamlit's secrets.toml, with {port} for the port.
+    """
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     arguments = [sys.executable, "-m", "cachewhy", *(command or ["dashboard"]), "--port", str(port)]
@@ -37,6 +40,9 @@ def served(db: Path, *command: str, log: Path | None = None, **environment: str)
     variables = inherited | environment | {"CACHEWHY_DB": str(db.resolve())}
     with tempfile.TemporaryDirectory() as folder:
         log = log or Path(folder) / "log"
+        if secrets:
+            (Path(folder) / ".streamlit").mkdir()
+            (Path(folder) / ".streamlit" / "secrets.toml").write_text(secrets.format(port=port), "utf-8")
         with (
             log.open("wb") as out,
             subprocess.Popen(arguments, env=variables, cwd=folder, stdout=out, stderr=out) as app,

@@ -15,6 +15,7 @@ from benchmarks.browser import NO_CHROMIUM, chromium, served, wait_until_drawn
 REPEATS = 3
 # The link to click, and the title of the page that it opens. Each is clicked on the page before it.
 _TOUR = {
+    "spend": ('.stPageLink a[href*="spend"]', "Spend"),
     "templates": ('.stPageLink a[href*="templates"]', "Templates"),
     "template": (".cw td a", None),
     "map": ('.stPageLink a[href*="map"]', "Prompt map"),

@@ -6,6 +6,8 @@ from running import Tool
 
 from cachewhy.jobs.demo import analyze_samples
 
+pytest_plugins = ["browsing"]
+
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )

@@ -4,6 +4,7 @@ import json
 import threading
 from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import parse_qsl
 
 
 @contextmanager
@@ -13,7 +14,9 @@ def serving(answer):
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self):
             body = self.rfile.read(int(self.headers.get("content-length", 0)))
-            status, headers, chunks = answer(self.path, json.loads(body) if body else self.headers)
+            is_form = self.headers.get_content_type() == "application/x-www-form-urlencoded"
+            sent = dict(parse_qsl(body.decode())) if is_form else json.loads(body) if body else self.headers
+            status, headers, chunks = answer(self.path, sent)
             with suppress(ConnectionError):
                 self.send_response(status)
                 for header in headers.items():

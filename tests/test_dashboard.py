@@ -10,68 +10,18 @@ from urllib.parse import urlencode, urlsplit
 
 import polars as pl
 import pytest
+from browsing import download, open_page, run_query, upload, visit
+from identity_provider import identity_provider
 from playwright.sync_api import expect
 from running import COMMAND, Tool
 
-from benchmarks.browser import NO_CHROMIUM, chromium, served, wait_until_drawn
+from benchmarks.browser import served
 from cachewhy.jobs.demo import SAMPLES
 from cachewhy_samples.provider import Sent, exchanges
-from cachewhy_samples.writing import cached, claude, said
+from cachewhy_samples.writing import CLAUDE, cached, claude, said
 
-PAGES = ("Templates", "Prompt map", "Divergence", "Conversation", "What-if", "Upload", "SQL", "Overview")
-PATIENCE_MS = 60_000
+PAGES = ("Templates", "Prompt map", "Divergence", "Conversation", "What-if", "Spend", "Upload", "SQL", "Overview")
 TOKEN = ".now mark.token.first"
-expect.set_options(timeout=PATIENCE_MS)
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as found:
-        yield found or pytest.skip(NO_CHROMIUM)
-
-
-@pytest.fixture
-def page(browser):
-    """Every test also proves that the browser asks for nothing but the app."""
-    with browser.new_context(viewport={"width": 1440, "height": 1100}) as context:
-        context.set_default_timeout(PATIENCE_MS)
-        asked = []
-        context.on("request", lambda request: asked.append(request.url))
-        yield context.new_page()
-    own = ("http://127.0.0.1:", "data:", "blob:")
-    assert [url for url in asked if not url.startswith(own) or urlsplit(url).path == "/lure"] == []
-
-
-@pytest.fixture(scope="module")
-def app(browser, demo):
-    with served(demo.db) as address:
-        yield address
-
-
-def open_page(page, title):
-    page.locator(".stPageLink a", has_text=title).click()
-    wait_until_drawn(page, title)
-
-
-def visit(page, address):
-    page.goto(address)
-    wait_until_drawn(page)
-
-
-def run_query(page, sql):
-    page.get_by_role("textbox", name="Query").fill(sql)
-    page.get_by_role("button", name="Run").click()
-
-
-def download(page, label):
-    with page.expect_download() as started:
-        page.get_by_role("button", name=label).click()
-    return started.value.path()
-
-
-def upload(page, path):
-    page.locator("input[type=file]").set_input_files(path)
-    page.get_by_role("button", name="Analyse").click()
 
 
 def test_from_an_empty_database_to_the_token_and_back(page, tool):
@@ -81,6 +31,9 @@ def test_from_an_empty_database_to_the_token_and_back(page, tool):
         expect(page.locator(".finding")).to_have_count(4)
         assert not tool.db.exists()
 
+        page.get_by_role("link", name="Use your own logs").click()
+        expect(page.get_by_role("link", name="Open the samples")).to_be_visible()
+        page.go_back()
         page.get_by_role("link", name="Use your own logs").click()
         (notes := tool.folder / "notes.txt").write_text("Dear diary\n")
         upload(page, notes)
@@ -96,6 +49,7 @@ def test_from_an_empty_database_to_the_token_and_back(page, tool):
 
         open_page(page, "Upload")
         page.get_by_role("button", name="Undo").click()
+        page.get_by_role("button", name="Remove this upload").click()
         expect(page.get_by_role("link", name="Open the samples")).to_be_visible()
         assert tool.value("select count(*) from requests") == 0
 
@@ -132,7 +86,7 @@ def test_a_filter_holds_across_pages(page, app, demo):
     page.get_by_role("option", name=model).click()
     page.keyboard.press("Escape")
     expect(page.locator(".finding")).to_have_count(1)
-    for title in PAGES[:6]:
+    for title in PAGES[:7]:
         open_page(page, title)
         assert urlencode({"model": model}) in page.url
     open_page(page, "Templates")
@@ -160,7 +114,8 @@ def test_log_text_stays_text_and_pages_survive_a_running_analysis(page, tmp_path
     lure = '![a](/lure) <img src="/lure"> "><b id=x> $x$ \x1b[31m'
     rules = " ".join(f"Rule {n} holds." for n in range(600))
     labels = dict.fromkeys(("template", "service", "conversation", "scope"), lure) | {"tags": [lure]}
-    bodies = (claude([cached(f"{lure} {n} {rules}")], [said("user", lure)], model=f"claude {lure}") for n in range(8))
+    models = [f"claude {lure}"] * 8 + [CLAUDE]  # one has a price, and so a bar on the Spend page
+    bodies = (claude([cached(f"{lure} {n} {rules}")], [said("user", lure)], model=m) for n, m in enumerate(models))
     tool = Tool(tmp_path)
     tool.feed(exchanges(Sent(1_796_112_000 + 30 * n, body, labels) for n, body in enumerate(bodies)))
     filtered = urlencode({"tag": lure, "service": lure})
@@ -173,31 +128,19 @@ def test_log_text_stays_text_and_pages_survive_a_running_analysis(page, tmp_path
                 open_page(page, title)
                 assert page.locator('img[src*="lure"], #x, .katex').count() == 0
         assert analysis.returncode == 0
+        open_page(page, "Spend")
+        page.locator(".mark-rect path").first.hover()
+        expect(page.locator("#vg-tooltip-element")).to_contain_text('<img src="/lure">')
         page.get_by_role("link", name="Clear").click()
         expect(page.get_by_text("You triage support tickets").first).to_be_visible()
     assert b"\x1b" not in (tmp_path / "terminal").read_bytes()
-
-
-def test_a_usage_export_has_totals_and_says_what_to_log(page, tool):
-    (export := tool.folder / "usage.json").write_text(
-        """{"data": [{"starting_at": "2026-12-01T00:00:00Z", "ending_at": "2026-12-02T00:00:00Z", "results": [{
-        "model": "claude-sonnet-4-6", "uncached_input_tokens": 1000, "cache_read_input_tokens": 3000,
-        "output_tokens": 9, "cache_creation": {"ephemeral_5m_input_tokens": 0, "ephemeral_1h_input_tokens": 0}
-        }]}], "has_more": false}"""
-    )
-    tool.analyze(export)
-    with served(tool.db) as address:
-        visit(page, address)
-        expect(page.locator(".figures")).to_contain_text("75%")
-        for title in PAGES[:5]:
-            open_page(page, title)
-            expect(page.get_by_role("link", name="Upload a log")).to_be_visible()
 
 
 def test_a_password_guards_every_page(page, demo):
     with served(demo.db, CACHEWHY_PASSWORD="sésame") as address:
         page.goto(f"{address}/templates")
         field = page.get_by_label("Password", exact=True)
+        expect(field).to_be_focused()
         field.fill("guess")
         field.press("Enter")
         expect(page.get_by_role("alert")).to_have_text("That is not the password.")
@@ -208,11 +151,20 @@ def test_a_password_guards_every_page(page, demo):
         expect(page.locator(".cw h1")).to_contain_text("You triage support tickets")
 
 
-def test_a_login_guards_every_page(page, demo):
-    with served(demo.db, CACHEWHY_LOGIN="1") as address:
-        page.goto(f"{address}/templates")
-        expect(page.get_by_role("button", name="Log in")).to_be_visible()
-        assert "triage" not in page.content()
+def test_a_login_guards_every_page_until_the_provider_vouches(page, demo):
+    with identity_provider() as provider, served(demo.db, secrets=provider.secrets) as address:
+        for is_signed_rightly in (False, True):
+            provider.signs_rightly = is_signed_rightly
+            page.goto(f"{address}/templates")
+            expect(page.get_by_role("button", name="Log in")).to_be_visible()
+            assert page.locator(".stPageLink, table").count() == 0
+            with page.expect_response(lambda response: "/oauth2callback" in response.url):
+                page.get_by_role("button", name="Log in").click()
+            page.wait_for_url(f"{address}/**")
+        expect(page.locator(".finding").first).to_be_visible()
+        visit(page, f"{address}/templates")
+        expect(page.locator(".cw td a")).to_have_count(demo.value("select count(*) from templates"))
+    assert provider.tokens_issued == 2
 
 
 def test_another_address_needs_a_password(tool):

@@ -139,7 +139,7 @@ def test_an_upload_reports_formats_and_rejects_and_can_be_undone(tool):
         ("more.jsonl.gz", "exchange"),
     ]
     assert [(row["file"], row["line"]) for row in newest["first_rejects"]] == [("logs.zip!inner.jsonl", 5)]
-    uploads.undo(tool.db, newest["source"])
+    assert uploads.undo(tool.db, newest["source"])["requests"] == 8
     assert tool.rows("select * from requests order by request_id") == before
     assert not [path for path in tool.folder.iterdir() if path.is_dir()]
 

@@ -10,19 +10,25 @@ import time
 import tomllib
 import webbrowser
 from importlib.resources import files
+from importlib.util import find_spec
 from pathlib import Path
 
 from cachewhy.errors import CachewhyError, ConfigError
 
 UPLOAD_LIMIT_MB = 2048
-_SECRETS = (Path(".streamlit/secrets.toml"), Path("~/.streamlit/secrets.toml").expanduser())
+_PROJECT_SECRETS = Path(".streamlit/secrets.toml")
+_USER_SECRETS = Path("~/.streamlit/secrets.toml").expanduser()
 
 
 def serve(db: Path, address: str, port: int, config: Path | None = None, samples: Path | None = None) -> None:
     """With `samples`, the app opens on that database, and uploads still go to `db`."""
     is_local = address == "localhost" or _is_loopback(address)
     has_password = bool(os.environ.get("CACHEWHY_PASSWORD"))
-    if not (is_local or has_password or _has_login()):
+    # A proxy may publish a loopback address. The user's own file, though, may be meant for some other local app.
+    needs_login = not has_password and (_has_login(_PROJECT_SECRETS) or (not is_local and _has_login(_USER_SECRETS)))
+    if needs_login and not find_spec("authlib"):
+        raise ConfigError('The login under [auth] in secrets.toml needs a library: pip install "streamlit[auth]".')
+    if not (is_local or has_password or needs_login):
         raise ConfigError(
             f"Listening on {address} would show your prompts to the network. Set CACHEWHY_PASSWORD, or configure "
             "Streamlit's own login under [auth] in .streamlit/secrets.toml."
@@ -46,7 +52,7 @@ def serve(db: Path, address: str, port: int, config: Path | None = None, samples
         arguments += [f"--server.allowedHosts={host}" for host in {"localhost", "127.0.0.1", address}]
     environment = os.environ | {"CACHEWHY_DB": str(db.resolve())}
     environment |= {"CACHEWHY_CONFIG": str(config.resolve())} if config else {}
-    environment |= {"CACHEWHY_LOGIN": "1"} if not (is_local or has_password) else {}
+    environment |= {"CACHEWHY_LOGIN": "1"} if needs_login else {}
     environment |= {"CACHEWHY_SAMPLES": str(samples.resolve())} if samples else {}
     command = [sys.executable, "-P", "-m", "streamlit", "run", str(files("cachewhy_dashboard") / "app.py"), *arguments]
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
@@ -95,5 +101,8 @@ def _is_loopback(address: str) -> bool:
         return False
 
 
-def _has_login() -> bool:
-    return any(file.exists() and "auth" in tomllib.loads(file.read_text("utf-8")) for file in _SECRETS)
+def _has_login(secrets: Path) -> bool:
+    try:
+        return secrets.exists() and "auth" in tomllib.loads(secrets.read_text("utf-8"))
+    except (OSError, ValueError) as error:
+        raise ConfigError(f"Cannot read {secrets}: {error}. Mend it, as it may set up a login.") from None

@@ -3,10 +3,11 @@
 import streamlit as st
 
 from cachewhy.errors import CachewhyError
-from cachewhy_dashboard import address, data, drawing, filters, gate
+from cachewhy_dashboard import address, data, drawing, filters, gate, upload_page
 
 PAGES = {
     "overview": ("Overview", "space_dashboard"),
+    "spend": ("Spend", "payments"),
     "templates": ("Templates", "table_rows"),
     "map": ("Prompt map", "straighten"),
     "divergence": ("Divergence", "difference"),
@@ -17,13 +18,13 @@ PAGES = {
 }
 
 st.set_page_config(layout="wide", page_icon=drawing.ICON)
-pages = {
-    name: st.Page(
-        f"screens/{name}.py", title=title, icon=f":material/{icon}:", url_path=name, default=name == "overview"
-    )
+pages = [
+    st.Page(f"screens/{name}.py", title=title, icon=f":material/{icon}:", url_path=name)
     for name, (title, icon) in PAGES.items()
-}
-page = st.navigation(list(pages.values()), position="hidden")
+]
+# Streamlit serves the default page at / alone, so the overview is there twice.
+home = st.Page("screens/overview.py", title=pages[0].title, icon=pages[0].icon, url_path="home", default=True)
+page = st.navigation([home, *pages], position="hidden")
 st.set_page_config(page_title=f"{page.title} · cachewhy")
 drawing.prepare()
 gate.admit()
@@ -31,15 +32,16 @@ gate.admit()
 with st.sidebar:
     drawing.draw("parts", "brand")
     with st.container(gap=None):
-        for listed in pages.values():
-            st.page_link(listed, query_params=address.kept(), width="stretch")
+        for listed in pages:
+            st.page_link(page if page.title == listed.title else listed, query_params=address.kept(), width="stretch")
 
 try:
-    if not data.is_empty():
+    if data.is_empty():
+        # In place of the page, since a redirect would trap the browser's Back button.
+        upload_page.draw(is_at_own_address=page.url_path == "upload")
+    else:
         with st.sidebar:
-            filters.draw(page.url_path)
-    elif page.url_path != "upload":
-        st.switch_page(pages["upload"], query_params=address.kept())
-    page.run()
+            filters.draw()
+        page.run()
 except CachewhyError as error:
     drawing.notice(str(error), "error")

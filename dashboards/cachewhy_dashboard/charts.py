@@ -1,16 +1,19 @@
-"""The charts, as Vega-Lite. They hold no log text, and their times are UTC."""
+"""The charts, as Vega-Lite. Their times are UTC. Log text reaches them only as a tooltip's value, which is escaped."""
 
+from collections import defaultdict
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
 import streamlit as st
 
 from cachewhy.store import Row
-from cachewhy.words import moment, spoken
+from cachewhy.words import moment, spoken, usd
+from cachewhy_dashboard.answers.spend import Bar
 from cachewhy_dashboard.answers.templates import TemplateHistory
 
 Spec = dict[str, Any]
 _GREEN, _AMBER, _GREY, _RED, _INDIGO = "#12a08a", "#f0a030", "#8b94a7", "#e5484d", "#6d6af0"
+PART_COLOURS = (_INDIGO, _GREEN, _AMBER, "#d6609b", "#3fa7e0", "#a9763f", "#93b83a", _GREY)
 _KINDS = {"Read": "read_tokens", "Written": "write_tokens", "Uncached": "uncached_tokens"}
 _TIME: Spec = {
     "field": "at",
@@ -38,6 +41,11 @@ _GAP_TICKS = {
 }
 
 
+def step_note(seconds: int) -> str:
+    step = {86_400: "day", 7 * 86_400: "week"}.get(seconds) or spoken(seconds).removeprefix("1 ")
+    return f"Per {step}, UTC"
+
+
 def tokens_over_time(steps: list[Row], seconds: int) -> None:
     values = []
     for step in steps:
@@ -46,12 +54,9 @@ def tokens_over_time(steps: list[Row], seconds: int) -> None:
             bar = {"kind": kind, "tokens": step[column], "below": below, "above": below + step[column]}
             values.append(_at(step["at"]) | bar | {"until": _ms(step["at"] + timedelta(seconds=0.86 * seconds))})
             below += step[column]
-    # A margin around few steps, so that one bar does not fill the chart.
-    first, last = _ms(steps[0]["at"]), _ms(steps[-1]["at"]) + 1000 * seconds
-    margin = max(0, _LEAST_STEPS * 1000 * seconds - (last - first)) / 2
     scale = {"domain": list(_KINDS), "range": [_GREEN, _AMBER, _GREY]}
     encoding = {
-        "x": _TIME | {"scale": {"type": "utc", "domain": [first - margin, last + margin]}},
+        "x": _steps_axis(steps[0]["at"], steps[-1]["at"], seconds),
         "x2": {"field": "until"},
         "y": {"field": "above", "type": "quantitative", "title": None, "axis": {"format": "~s", "tickCount": 4}},
         "y2": {"field": "below"},
@@ -59,6 +64,26 @@ def tokens_over_time(steps: list[Row], seconds: int) -> None:
         "tooltip": [_WHEN, {"field": "kind", "title": "Input"}, {"field": "tokens", "title": "Tokens", "format": ","}],
     }
     _show({"data": {"values": values}, "mark": "rect", "encoding": encoding}, 220, "Input tokens over time")
+
+
+def spend_over_time(bars: list[Bar], names: list[str], seconds: int) -> None:
+    values, stacked = [], defaultdict[datetime, float](float)
+    for bar in bars:
+        below = stacked[bar.at]
+        stacked[bar.at] += bar.cost_usd
+        shape = {"below": below, "above": stacked[bar.at], "until": _ms(bar.at + timedelta(seconds=0.86 * seconds))}
+        words = {"name": names[bar.part], "cost": usd(bar.cost_usd), "colour": PART_COLOURS[bar.part]}
+        values.append(_at(bar.at) | shape | words)
+    dollars = "$.2f" if 0.05 <= max(stacked.values()) < 5 else "$,~f"  # whole cents, where the ticks are those
+    encoding = {
+        "x": _steps_axis(bars[0].at, bars[-1].at, seconds),
+        "x2": {"field": "until"},
+        "y": {"field": "above", "type": "quantitative", "title": None, "axis": {"format": dollars, "tickCount": 4}},
+        "y2": {"field": "below"},
+        "color": {"field": "colour", "type": "nominal", "scale": None},
+        "tooltip": [_WHEN, {"field": "name", "title": "For"}, {"field": "cost", "title": "Spend"}],
+    }
+    _show({"data": {"values": values}, "mark": "rect", "encoding": encoding}, 260, "Dollars over time")
 
 
 def hit_ratio_over_time(history: TemplateHistory) -> None:
@@ -102,6 +127,13 @@ def gaps(ranges: list[Row], lifetime: float) -> None:
     )
     limit = _marks([{"at": lifetime, "name": f"Lifetime, {spoken(lifetime)}"}], x)
     _show({"layer": [bars, *limit]}, 190, "Gaps between requests")
+
+
+def _steps_axis(first_step: datetime, last_step: datetime, seconds: int) -> Spec:
+    """With a margin around few steps, so that one bar does not fill the chart."""
+    first, last = _ms(first_step), _ms(last_step) + 1000 * seconds
+    margin = max(0, _LEAST_STEPS * 1000 * seconds - (last - first)) / 2
+    return _TIME | {"scale": {"type": "utc", "domain": [first - margin, last + margin]}}
 
 
 def _marks(values: list[Row], x: Spec) -> list[Spec]:

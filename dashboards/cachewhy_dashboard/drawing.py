@@ -14,6 +14,7 @@ from cachewhy import words
 from cachewhy.jobs.uploads import shown_name
 from cachewhy.reports.summary import STREAKS
 from cachewhy_dashboard import address, data
+from cachewhy_dashboard.characters import visible
 from cachewhy_dashboard.diagnosis.causes import CAUSES, WHAT
 
 _HERE = Path(__file__).parent
@@ -62,7 +63,7 @@ def notice(text: str, tone: str = "plain") -> None:
 
 
 def nothing_matches() -> None:
-    advice, unfiltered = "Widen the time or remove a filter.", address.link("overview", is_filtered=False)
+    advice, unfiltered = "Widen the time or remove a filter.", address.unfiltered()
     draw("parts", "empty", "Nothing matches the filters", advice, "Clear the filters", unfiltered)
 
 
@@ -103,10 +104,10 @@ _environment = Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_WORDS = ("usd", "percent", "number", "counted", "moment", "spoken", "plain", "printable")
+_WORDS = ("usd", "percent", "number", "counted", "moment", "spoken", "plain")
 _environment.filters |= {name: getattr(words, name) for name in _WORDS}
 _environment.filters |= {"template_name": template_name, "file_name": shown_name, "trend_image": _trend_image}
-_environment.filters["with_code"] = _with_code
-_environment.globals |= {"link": address.link, "request_links": address.request_links}
+_environment.filters |= {"with_code": _with_code, "visible": visible}
+_environment.globals |= {"link": address.link, "here": address.here, "request_links": address.request_links}
 _environment.globals |= {"place": words.place, "period": words.period}
 _environment.globals |= {"CAUSES": CAUSES, "SIGNS": _SIGNS, "STREAKS": STREAKS, "WHAT": WHAT}

@@ -9,6 +9,7 @@ from cachewhy.store.lookups import template_named
 from cachewhy.store.selection import EVERYTHING, Selection
 from cachewhy.times import duration
 from cachewhy_dashboard import address, data, drawing
+from cachewhy_dashboard.answers.catalogue import DIMENSIONS, MOST_CHOICES
 from cachewhy_dashboard.answers.ranking import newest_request, ranking
 
 _PERIODS = {
@@ -29,7 +30,7 @@ def selection() -> Selection:
         since, until = first, last + duration("1d")
     elif period != "all" and newest:
         since = newest - duration(period)
-    return Selection(since, until, **{key: tuple(st.query_params.get_all(key)) for key in address.FILTERS})
+    return Selection(since, until, **{key: tuple(st.query_params.get_all(key)) for key in DIMENSIONS})
 
 
 def of_template(template_id: str) -> Selection:
@@ -51,17 +52,18 @@ def typical_request(within: Selection) -> str | None:
     return next(filter(None, examples), None) or data.fetch(newest_request, within=within)
 
 
-def draw(page: str) -> None:
+def draw() -> None:
     catalogue = data.catalogue()
-    drawing.draw("parts", "filters_heading", page, selection() != EVERYTHING)
+    drawing.draw("parts", "filters_heading", address.unfiltered() if selection() != EVERYTHING else None)
     if catalogue.last_at:
         address.choose("Time (UTC)", "period", list(_PERIODS), _period(), _PERIODS.__getitem__, resets=("from", "to"))
     if _period() == "dates":
         _choose_dates()
-    for key, label in address.FILTERS.items():
-        if catalogue.choices.get(key) or key in st.query_params:
-            describe = drawing.template_name if key == "template_id" else str
-            address.choose_many(label, key, catalogue.choices.get(key, ()), describe)
+    for key, label in DIMENSIONS.items():
+        if (choices := catalogue.choices.get(key, [])) or key in st.query_params:
+            is_template = key == "template_id"
+            is_open = len(choices) == MOST_CHOICES and not is_template
+            address.choose_many(label, key, choices, drawing.template_name if is_template else str, is_open)
 
 
 def _period() -> str:

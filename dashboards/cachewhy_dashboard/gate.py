@@ -31,7 +31,7 @@ def admit() -> None:
 
 def _ask_for(password: str) -> None:
     with st.form("gate"):
-        given = st.text_input("Password", type="password", autocomplete="current-password")
+        given = st.text_input("Password", type="password", autocomplete="current-password", key="password")
         if not st.form_submit_button("Open the dashboard", type="primary", width="stretch"):
             return
     with _guessing:  # one wrong guess a second, however many tabs try

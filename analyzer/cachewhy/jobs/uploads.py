@@ -1,6 +1,7 @@
 """Analyses uploaded files, and undoes that. Writing happens in a child process, as file locks belong to a process."""
 
 import json
+import logging
 import re
 import shutil
 import subprocess
@@ -17,6 +18,7 @@ from cachewhy.store import Row
 from cachewhy.store.connection import Connection
 
 MOST_REJECTS = 200
+WAITING = "Waiting for another run on this database to end"
 _PYTHON = [sys.executable, "-P", "-m"]
 _UPLOADED = r"^(.*\.uploads[/\\][0-9a-f]{16})[/\\](.*)"
 
@@ -34,7 +36,7 @@ def upload(db: Path, files: Sequence[tuple[str, BytesIO]], progress: Callable[[s
     try:
         folder.mkdir(0o700, parents=True, exist_ok=True)
         paths = [_saved(folder, name, file) for name, file in files]
-        outcome = _analyze(db, paths, progress)
+        outcome = _in_child(["analyze", str(db), *map(str, paths)], progress)
     except OSError as error:
         raise InputError(f"Cannot save the upload beside {db}: {error.strerror}.") from None
     finally:
@@ -48,8 +50,12 @@ def upload(db: Path, files: Sequence[tuple[str, BytesIO]], progress: Callable[[s
     return outcome
 
 
-def undo(db: Path, source: str) -> None:
-    _command("prune", "--db", str(db), "--source", source)
+def undo(db: Path, source: str, progress: Callable[[str, float], None] = lambda stage, share: None) -> Row:
+    """Returns how much went: `Pruned` as a row."""
+    pruned = _in_child(["undo", str(db), source], progress)
+    if "failure" in pruned:
+        raise CachewhyError("\n".join(pruned["failure"]))
+    return pruned
 
 
 def build_samples(db: Path) -> None:
@@ -88,8 +94,8 @@ def _saved(folder: Path, name: str, file: BytesIO) -> Path:
     return path
 
 
-def _analyze(db: Path, paths: list[Path], progress: Callable[[str, float], None]) -> Row:
-    command = [*_PYTHON, __name__, str(db), *map(str, paths)]
+def _in_child(arguments: list[str], progress: Callable[[str, float], None]) -> Row:
+    command = [*_PYTHON, __name__, *arguments]
     with subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE) as child:
         try:
             for line in child.stdout or ():
@@ -99,7 +105,7 @@ def _analyze(db: Path, paths: list[Path], progress: Callable[[str, float], None]
                 progress(message["stage"], message["share"])
         finally:
             child.communicate()  # the run goes on if its watcher leaves
-    raise InputError("The analysis stopped early, perhaps for lack of memory. Try `cachewhy analyze` on these files.")
+    raise InputError("The work stopped early, perhaps for lack of memory. Try `cachewhy analyze` or `cachewhy prune`.")
 
 
 def _command(*arguments: str) -> None:
@@ -108,14 +114,24 @@ def _command(*arguments: str) -> None:
         raise CachewhyError(done.stderr.strip())
 
 
-def _main(db: str, *paths: str) -> None:
+def _main(job: str, db: str, *paths: str) -> None:
     from cachewhy.config import load_config
     from cachewhy.jobs.analysis import run
+    from cachewhy.jobs.retention import prune
 
     def tell(**message: object) -> None:
         print(json.dumps(message, default=str), flush=True)
 
+    class WaitNotice(logging.Handler):
+        def emit(self, record: logging.LogRecord) -> None:
+            if record.getMessage().startswith("Waiting for another run"):
+                tell(stage=WAITING, share=0)
+
+    logging.getLogger("cachewhy").addHandler(WaitNotice())
     try:
+        if job == "undo":
+            tell(**prune(db, None, paths[0], False, load_config())._asdict())
+            return
         outcome = run(paths, db, load_config(), None, lambda stage, done, of: tell(stage=stage, share=done / (of or 1)))
         tell(**asdict(outcome))
     except CachewhyError as error:

@@ -14,6 +14,10 @@ class Selection(NamedTuple):
     service: tuple[str, ...] = ()
     api_key: tuple[str, ...] = ()
     tag: tuple[str, ...] = ()
+    team: tuple[str, ...] = ()
+    end_user: tuple[str, ...] = ()
+    project: tuple[str, ...] = ()
+    client_version: tuple[str, ...] = ()
 
 
 EVERYTHING = Selection()

@@ -3,7 +3,22 @@
 from dataclasses import dataclass
 
 from cachewhy.store.connection import Connection
-from cachewhy_dashboard.answers.sql import query
+from cachewhy_dashboard.answers.sql import columns_of, query
+
+# What calls can be filtered and broken down by. Each is a field of `Selection` and, but for `tag`, a column.
+DIMENSIONS = {
+    "template_id": "Template",
+    "model": "Model",
+    "provider": "Provider",
+    "service": "Service",
+    "team": "Team",
+    "end_user": "End user",
+    "project": "Project",
+    "client_version": "Client version",
+    "api_key": "Key",
+    "tag": "Tag",
+}
+MOST_CHOICES = 1000
 
 
 @dataclass
@@ -24,6 +39,7 @@ def catalogue(stored: Connection) -> Catalogue:
     )[0]
     names = dict(stored.rows("select template_id, name from templates order by name, template_id"))
     choices = {"template_id": list(names)}
-    for field, choice in stored.rows(query("filter_choices")):
+    fields = ", ".join(sorted(columns_of(stored, "requests") & DIMENSIONS.keys() - {"template_id"}))
+    for field, choice in stored.rows(query("filter_choices").format(fields=fields), most=MOST_CHOICES):
         choices.setdefault(field, []).append(choice)
     return Catalogue(first_at, last_at, not rows, names, choices)

@@ -6,7 +6,7 @@ from math import ceil
 from cachewhy.store import Row
 from cachewhy.store.connection import Connection
 from cachewhy_dashboard.answers.requests import request_named
-from cachewhy_dashboard.answers.sql import IN_ORDER, query, request_columns, requests_numbered
+from cachewhy_dashboard.answers.sql import IN_ORDER, columns_of, query, requests_numbered
 
 MOST_CONVERSATIONS = 200
 PAGE_TURNS = 50
@@ -28,7 +28,7 @@ class Conversation:
 
 
 def conversations(stored: Connection) -> list[Row]:
-    opening = "opening" if "opening" in request_columns(stored) else "null"
+    opening = "opening" if "opening" in columns_of(stored, "requests") else "null"
     return stored.records(query("conversations").format(opening=opening), most=MOST_CONVERSATIONS)
 
 

@@ -1,18 +1,26 @@
 """The totals of the selection, and its tokens over time."""
 
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import date, datetime
+from typing import NamedTuple
 
 from cachewhy.jobs.report import notes, read_coverage, timeline, usage_exports
 from cachewhy.store import Row
 from cachewhy.store.connection import Connection, query
 from cachewhy_dashboard.answers.ranking import Ranking
+from cachewhy_dashboard.answers.sql import columns_of
+
+
+class Waste(NamedTuple):
+    least_usd: float | None
+    likely_usd: float | None
 
 
 @dataclass
 class Overview:
     totals: Row
     exports: Row | None
+    waste_by_day: dict[date, Waste]  # in the exports
     coverage: Row
     first_at: datetime | None
     last_at: datetime | None
@@ -27,4 +35,14 @@ def overview(stored: Connection, ranked: Ranking) -> Overview:
     first_at, last_at = shown["first_at"], shown["last_at"]
     steps, seconds = timeline(stored, first_at, last_at) if first_at else ([], 0)
     limits = notes(stored, totals, ranked.templates, coverage)
-    return Overview(totals, exports, coverage, first_at, last_at, steps, seconds, limits)
+    return Overview(totals, exports, _waste_by_day(stored), coverage, first_at, last_at, steps, seconds, limits)
+
+
+def _waste_by_day(stored: Connection) -> dict[date, Waste]:
+    if not columns_of(stored, "usage_period_waste"):
+        return {}
+    days = stored.rows(
+        """select utc_day(started_at), sum(least_wasted_write_usd), sum(likely_wasted_write_usd)
+        from usage_period_waste group by all"""
+    )
+    return {day: Waste(least, likely) for day, least, likely in days}

@@ -15,9 +15,10 @@ def query(name: str) -> str:
     return (files(__package__) / "queries" / f"{name}.sql").read_text("utf-8")
 
 
-def request_columns(stored: Connection) -> set[str]:
-    """A database of an older format lacks some columns until its next analysis."""
-    return {name for name, *_ in stored.rows("describe requests")}
+def columns_of(stored: Connection, view: str) -> set[str]:
+    """A database of an older format lacks some views and columns until its next analysis."""
+    is_there = stored.value("select count(*) from duckdb_views() where view_name = $view", view=view)
+    return {name for name, *_ in stored.rows(f"describe {view}")} if is_there else set()
 
 
 def requests_numbered(stored: Connection, call_nos: Iterable[int | None], columns: str = "*") -> dict[int, Row]:

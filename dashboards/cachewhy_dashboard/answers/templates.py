@@ -22,6 +22,16 @@ class TemplateHistory:
     models: list[str]
 
 
+def matching(templates: list[Row], search: str) -> list[Row]:
+    """Those with every word of the search in their name, or that have it as their id."""
+    words = search.casefold().split()
+    return [
+        row
+        for row in templates
+        if all(word in row["name"].casefold() for word in words) or row["template_id"] == search.strip()
+    ]
+
+
 def trends(stored: Connection) -> dict[str, list[list[float]]]:
     """Each template's hit ratio over time, as points with both coordinates from 0 to 1."""
     return dict(stored.rows(query("template_trends"), steps=TREND_STEPS))

@@ -30,4 +30,4 @@ if not shown.is_known:
     name = drawing.template_name(shown.first["template_id"])
     advice = "Log a conversation id with each call to follow single runs."
     drawing.notice(f"This request is in no known conversation, so these are all the calls of “{name}”. {advice}")
-drawing.draw("conversation", "turns", shown, request_id)
+drawing.draw("conversation", "turns", shown, st.query_params.get("request"))

@@ -3,12 +3,13 @@
 import streamlit as st
 
 from cachewhy.reports.summary import EXPORT_ADVICE, coverage_line
-from cachewhy.words import period, spoken
+from cachewhy.words import period
 from cachewhy_dashboard import charts, data, drawing, filters
 from cachewhy_dashboard.answers.overview import overview
 from cachewhy_dashboard.answers.ranking import ranking
+from cachewhy_dashboard.paging import paged
 
-FIRST_FINDINGS, MOST_FINDINGS = 10, 300
+PAGE_FINDINGS = 10
 
 within = filters.selection()
 ranked = data.fetch(ranking, within=within)
@@ -18,29 +19,27 @@ drawing.heading("Overview", period(shown.first_at, shown.last_at) if has_request
 if has_requests:
     drawing.draw("overview", "figures", shown.totals, ranked)
 elif shown.exports:
-    drawing.draw("overview", "export_figures", shown.exports)
+    drawing.draw("overview", "export_figures", shown.exports, shown.waste_by_day)
 else:
     drawing.nothing_matches()
     st.stop()
 
 if shown.steps:
-    drawing.section("Input tokens", f"Per {spoken(shown.step_seconds).removeprefix('1 ')}, UTC")
+    drawing.section("Input tokens", charts.step_note(shown.step_seconds))
     charts.tokens_over_time(shown.steps, shown.step_seconds)
 
 if has_requests:
-    findings = ranked.findings
     drawing.section("Findings", "What is still going wrong comes first, by dollars a day. Savings are estimates.")
-    drawing.draw("parts", "findings", findings[:FIRST_FINDINGS])
+    if ranked.findings:
+        drawing.draw("parts", "findings", paged(ranked.findings, PAGE_FINDINGS, "Findings"))
     drawing.draw("parts", "standing", ranked)
-    if findings[FIRST_FINDINGS:] and st.toggle(f"Show the other {len(findings[FIRST_FINDINGS:MOST_FINDINGS])}"):
-        drawing.draw("parts", "findings", findings[FIRST_FINDINGS:MOST_FINDINGS])
 
 if shown.exports:
     if has_requests:
         drawing.section("Usage exports", "Never added to the requests above, which may be the same calls")
-        drawing.draw("overview", "export_figures", shown.exports)
+        drawing.draw("overview", "export_figures", shown.exports, shown.waste_by_day)
     else:
         drawing.notice(EXPORT_ADVICE, "blue")
-    drawing.draw("overview", "export_tables", shown.exports)
+    drawing.draw("overview", "export_tables", shown.exports, shown.waste_by_day)
 
 drawing.draw("overview", "notes", [coverage_line(shown.coverage, shown.totals), *shown.notes])

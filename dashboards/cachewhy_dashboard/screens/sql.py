@@ -12,6 +12,7 @@ from cachewhy.store import console, schema
 from cachewhy.words import counted
 from cachewhy_dashboard import data, drawing, filters
 from cachewhy_dashboard.example_queries import EXAMPLES
+from cachewhy_dashboard.grid import for_grid
 
 SHOWN_ROWS = 5000
 
@@ -34,7 +35,7 @@ def show(answer: console.Answer) -> None:
         for label, pack in (("CSV", as_csv), ("Parquet", as_parquet)):
             name = f"cachewhy.{label.lower()}"
             st.download_button(label, partial(pack, rows), name, on_click="ignore", icon=":material/download:")
-    st.dataframe(rows.head(SHOWN_ROWS), hide_index=True, placeholder="n/a")
+    st.dataframe(for_grid(rows.head(SHOWN_ROWS)), hide_index=True, placeholder="n/a")
 
 
 def use_example() -> None:
@@ -49,16 +50,19 @@ with st.columns(2)[0]:
         "Examples", EXAMPLES, index=None, key="example", on_change=use_example, placeholder="Choose a question"
     )
 st.session_state.setdefault("sql", next(iter(EXAMPLES.values())))
-with st.form("editor", border=False):
-    sql = st.text_area("Query", key="sql", height=150, persist_state="session")
-    is_run = st.form_submit_button("Run", type="primary", icon=":material/play_arrow:")
-if is_run:
+# Not in a form, which would drop a query that was typed and not run.
+sql = st.text_area("Query", key="sql", height=150, persist_state="session")
+source = (data.database(), filters.selection())
+if st.button("Run", type="primary", icon=":material/play_arrow:", shortcut="Ctrl+Enter"):
+    st.session_state.pop("result", None)
     try:
         with st.spinner("Running"):
-            answer = console.run_confined(data.database(), sql or "", filters.selection())
-        show(answer)
+            st.session_state["result"] = (source, console.run_confined(source[0], sql or "", source[1]))
     except StoreError as error:
         drawing.draw("sql", "failure", str(error))
+answered_from, answer = st.session_state.get("result", (None, None))
+if answered_from == source:
+    show(answer)
 
 drawing.section("Views", "Open one for its columns.")
 drawing.draw("sql", "reference", [view for view in schema.views() if view.columns])

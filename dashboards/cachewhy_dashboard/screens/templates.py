@@ -5,10 +5,11 @@ import streamlit as st
 from cachewhy.words import counted, period
 from cachewhy_dashboard import address, charts, data, drawing, filters
 from cachewhy_dashboard.answers.ranking import ranking
-from cachewhy_dashboard.answers.templates import request_gaps, template_history, trends
+from cachewhy_dashboard.answers.templates import matching, request_gaps, template_history, trends
 from cachewhy_dashboard.diagnosis.rules import usual_lifetime_seconds
+from cachewhy_dashboard.paging import paged
 
-MOST_ROWS = 300
+PAGE_ROWS = 100
 COLUMNS = {
     "name": "Template",
     "requests": "Requests",
@@ -27,18 +28,21 @@ def list_all() -> None:
     if not templates:
         drawing.nothing_selected()
         return
+    with st.columns(2)[0]:
+        search = address.search("Search by name or id", "search", resets=("page",))
+    if not (found := matching(templates, search)):
+        drawing.notice(f"None of the {counted(len(templates), 'template')} has these words in its name.")
+        return
     sort = asked if (asked := st.query_params.get("sort", "")) in COLUMNS else "wasted_write_usd"
     is_descending = st.query_params.get("order") != "up"
-    rows = sorted((row for row in templates if row[sort] is not None), key=lambda row: row[sort], reverse=is_descending)
-    rows += [row for row in templates if row[sort] is None]
-    lines = data.fetch(trends, within=within)
-    drawing.draw("templates", "listing", rows[:MOST_ROWS], lines, COLUMNS, sort, is_descending)
-    if rows[MOST_ROWS:]:
-        drawing.notice(f"And {counted(len(rows) - MOST_ROWS, 'more template')}. Sort or filter to see them.")
+    rows = sorted((row for row in found if row[sort] is not None), key=lambda row: row[sort], reverse=is_descending)
+    rows += [row for row in found if row[sort] is None]
+    shown = paged(rows, PAGE_ROWS, "Templates")
+    drawing.draw("templates", "listing", shown, data.fetch(trends, within=within), COLUMNS, sort, is_descending)
 
 
 def show_one(template_id: str) -> None:
-    within, back = filters.of_template(template_id), ("Templates", address.link("templates"))
+    within, back = filters.of_template(template_id), ("Templates", address.here(template=None))
     ranked = data.fetch(ranking, within=within)
     if not ranked.templates:
         drawing.heading(drawing.template_name(template_id), back=back)
@@ -50,7 +54,8 @@ def show_one(template_id: str) -> None:
     models = history.models[0] if len(history.models) == 1 else counted(len(history.models), "known model")
     drawing.heading(template["name"], f"{basis} · {models} · {seen}", back)
     drawing.draw("templates", "figures", template, ranked)
-    drawing.draw("parts", "findings", ranked.findings, is_of_one_template=True)
+    if ranked.findings:
+        drawing.draw("parts", "findings", ranked.findings, is_of_one_template=True)
     drawing.draw("parts", "standing", ranked)
     if history.steps:
         drawing.section(

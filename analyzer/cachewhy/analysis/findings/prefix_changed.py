@@ -22,7 +22,7 @@ WHAT = {
     "key_order": "the order of JSON keys",
     "tool_set": "a changed tool list",
     "history_edited": "an edit to earlier messages",
-    "history_truncated": "messages dropped from the start of the history",
+    "history_truncated": "messages dropped from the history",
 }
 _STRUCTURAL_FIXES = {
     "tool_order": ("Sort the tools by name before every request.", "tools in any order", "tools sorted by name"),
