@@ -106,6 +106,11 @@ def test_the_keyboard_steps_on_and_clear_keeps_the_request(page, site, untidy):
     expect(page.get_by_role("link", name="Clear")).to_have_count(0)
     wait_until_drawn(page)
     expect(page.get_by_text("Request 3 of")).to_be_visible()
+    visit(page, f"{site}/divergence?service=agent")
+    click_link(page, "Clear")
+    expect(page.get_by_role("link", name="Clear")).to_have_count(0)
+    wait_until_drawn(page)
+    expect(page.get_by_text("msg_290 ·")).to_be_visible()
 
 
 def test_every_template_can_be_reached_and_back_keeps_the_list(page, site):
@@ -189,6 +194,7 @@ def test_a_usage_export_of_many_days_from_upload_to_undo(page, tool):
         visit(page, address)
         upload(page, console_fortnight(tool.folder / "usage.csv"))
         expect(page.get_by_role("status").filter(has_text="Read 1 file")).to_contain_text("28 usage rows, 0 dup")
+        expect(page.get_by_role("cell", name="28 usage rows")).to_be_visible()
         click_link(page, "See the totals")
         # 28M plain tokens at $3, 240M read at $0.30 and 22M written at $3.75
         expect(figure(page, "Spend")).to_have_text("$238.50")

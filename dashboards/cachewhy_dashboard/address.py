@@ -26,8 +26,8 @@ def here(**given: str | int | None) -> str:
     return _query({key: st.query_params.get_all(key) for key in st.query_params} | given)
 
 
-def unfiltered() -> str:
-    return here(**dict.fromkeys((*_FILTERS, "page")))
+def unfiltered(**given: str | None) -> str:
+    return here(**dict.fromkeys((*_FILTERS, "page")) | given)
 
 
 def _query(parameters: Mapping[str, object]) -> str:

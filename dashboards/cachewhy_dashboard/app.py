@@ -41,7 +41,7 @@ try:
         upload_page.draw(is_at_own_address=page.url_path == "upload")
     else:
         with st.sidebar:
-            filters.draw()
+            filters.draw(page.url_path)
         page.run()
 except CachewhyError as error:
     drawing.notice(str(error), "error")

@@ -52,9 +52,15 @@ def typical_request(within: Selection) -> str | None:
     return next(filter(None, examples), None) or data.fetch(newest_request, within=within)
 
 
-def draw() -> None:
+def open_request() -> str | None:
+    return st.query_params.get("request") or typical_request(selection())
+
+
+def draw(page: str) -> None:
     catalogue = data.catalogue()
-    drawing.draw("parts", "filters_heading", address.unfiltered() if selection() != EVERYTHING else None)
+    # The filters may have chosen the open request, which must stay open without them.
+    subject = {"request": open_request()} if page == "divergence" else {}
+    drawing.draw("parts", "filters_heading", address.unfiltered(**subject) if selection() != EVERYTHING else None)
     if catalogue.last_at:
         address.choose("Time (UTC)", "period", list(_PERIODS), _period(), _PERIODS.__getitem__, resets=("from", "to"))
     if _period() == "dates":

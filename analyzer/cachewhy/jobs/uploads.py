@@ -66,7 +66,8 @@ def uploads(stored: Connection) -> list[Row]:
     """The newest first, each with its `source` for `undo`, its files and its first rejects."""
     named = "regexp_extract(source_file, $pattern, 1) as source, regexp_extract(source_file, $pattern, 2) as file"
     return stored.records(
-        f"""with logs as (select {named}, * from sources),
+        f"""with exported as (select source_file, count(*) as usage_rows from usage_buckets group by source_file),
+        logs as (select {named}, * from sources left join exported using (source_file)),
         refused as (
             select source, min_by(
                 {{'file': file, 'line': source_line, 'reason': reason}}, (file, source_line), {MOST_REJECTS}

@@ -13,7 +13,7 @@ from cachewhy_dashboard.diagnosis.comparison import comparison
 
 STRUCTURAL = ("tool_order", "tool_set", "history_truncated")
 
-request_id = st.query_params.get("request") or filters.typical_request(filters.selection())
+request_id = filters.open_request()
 if not request_id:
     drawing.heading("Divergence")
     drawing.nothing_selected()
