@@ -3,6 +3,7 @@ from nights import add_day, day
 
 from cachewhy.config import Budget
 from cachewhy.store.database import writing
+from cachewhy_samples.writing import write_log
 
 
 def broken(tool, *paths, **budget):
@@ -33,10 +34,28 @@ def test_a_broken_budget_exits_3_after_the_report_and_an_option_beats_the_file(t
     assert tool.cli("analyze", log, "--budget-period", "soon").returncode == 2
 
 
-def test_a_budget_that_cannot_be_checked_says_so(tool, caplog):
-    unpriced = [record | {"response": record["response"] | {"model": "home-made"}} for record in day(1, True)]
-    assert not tool.feed(unpriced, budget=Budget(max_waste_usd=0)).broken_budgets
-    assert "max_waste_usd was not checked" in caplog.text
+@pytest.mark.parametrize("budget", [{"max_waste_usd": 100}, {"max_new_finding_usd": 1000}])
+@pytest.mark.parametrize("priced", [0, 1])
+def test_a_budget_in_dollars_fails_where_prices_are_missing(tool, budget, priced):
+    records = day(1, True)
+    unpriced = [record | {"response": record["response"] | {"model": "home-made"}} for record in records[priced:]]
+    (check,) = tool.feed(records[:priced] + unpriced, budget=Budget(**budget)).broken_budgets
+    assert not check.is_checked and "price" in check.message
+
+
+def test_a_hit_ratio_that_is_unknown_exits_3_and_says_why(tool):
+    log = write_log(tool.folder / "log.jsonl", [{"timestamp": "2026-12-01T09:00Z", "prompt_tokens": 5000}])
+    done = tool.cli("analyze", log, "--min-hit-ratio", 0.5)
+    assert done.returncode == 3 and "none of the input in the 24 hours up to the newest call has a count" in done.stderr
+
+
+@pytest.mark.parametrize("stray", ["2036-12-01T00:00:00Z", "2026-12-04T00:00:00Z", "1970-01-02T00:00:00Z"])
+def test_a_stray_time_does_not_move_the_period(tool, stray):
+    log = write_log(tool.folder / "log.jsonl", [*day(1, True), day(2)[-1] | {"timestamp": stray}])
+    limits = {"min_hit_ratio": 0.8, "max_waste_usd": 0.01}
+    assert broken(tool, log, **limits) == list(limits)
+    printed = " ".join(tool.cli("report").stdout.split())
+    assert f"such as {stray[:10]}" in printed and stray[:10] not in printed.partition("Files:")[0]
 
 
 @pytest.mark.parametrize("busy", ["logs2", "logs2/**/*.jsonl", "logs2*"])

@@ -33,10 +33,14 @@ def invocation(sent=None, answer=None, **more):
 
 
 def moved_out():
-    log = lines(invocation(TRAILER | {"inputBodyS3Path": "s3://bucket/09/data/a_input.json.gz"}))
+    log = lines(
+        invocation(
+            TRAILER | {"inputBodyS3Path": "s3://bucket/09/data/0b6f1c52-7d3e-4a90-b1c4-52e8d97a6f03_input.json.gz"}
+        )
+    )
     return {
         "09/log.json.gz": gzip.compress(log.encode()),
-        "09/data/a_input.json.gz": gzip.compress(lines(BODY).encode()),
+        "09/data/0b6f1c52-7d3e-4a90-b1c4-52e8d97a6f03_input.json.gz": gzip.compress(lines(BODY).encode()),
     }
 
 

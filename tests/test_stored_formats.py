@@ -32,6 +32,8 @@ def test_every_earlier_format_has_a_stored_database():
 def test_it_is_read_as_it_is(old):
     (finding,) = cachewhy.report(db=old.db).to_dicts()
     assert old.value("select count(*) from requests") == len(TRAFFIC) // 2
+    before = old.db.read_bytes()
+    assert old.cli("report", "--since", "2026-01-01").returncode == 0 and old.db.read_bytes() == before
     assert "Current time" in cachewhy.explain(finding["example_request_id"], db=old.db)["now"].item()
 
 

@@ -53,7 +53,8 @@ class Config(_Section, frozen=True):
     rules: list[dict[str, Any]] = []
     fields: dict[str, str] = {}
     input_includes_cache: bool | None = None
-    store_text: bool = True
+    encoding: str | None = None
+    store_text: bool | None = None  # by default, unless the database was built without text
     budget: Budget = Budget()
     alerts: Alerts = Alerts()
 

@@ -4,7 +4,7 @@ import re
 import time
 from contextlib import suppress
 from datetime import UTC, date, datetime, timedelta
-from email.utils import parsedate_to_datetime
+from functools import lru_cache
 
 from cachewhy.errors import ConfigError
 
@@ -12,8 +12,20 @@ _UTC_1970, _ZONELESS_1970 = datetime(1970, 1, 1, tzinfo=UTC), datetime(1970, 1, 
 _LATEST = datetime(2200, 1, 1, tzinfo=UTC).timestamp()
 _SPREADSHEET_DAYS = range(36_526, 73_051)  # the years 2000 to 2099
 _SPREADSHEET_1970 = 25_569
-_WRITTEN = re.compile(r"(\d{1,4})([/.-])(\d{1,2})\2(\d{1,4})(?:[ T,]+(\d{1,2}):(\d\d)(?::([\d.]+))? ?([AaPp][Mm])?)?")
-_NAMED_MONTH = ("%d %b %Y", "%d-%b-%Y", "%b %d, %Y", "%B %d, %Y", "%d %B %Y", "%d-%b-%y")
+_NUMERIC_DATE = re.compile(r"(\d{1,4})([/.-])(\d{1,2})\2(\d{1,4})(?![\d.:])[ T,_]*(.*)")
+_CLOCK = re.compile(r"(\d{1,2}):(\d\d)(?::(\d\d(?:\.\d+)?))? ?([AaPp][Mm])?")
+# Hours ahead of UTC. Names that several zones go by, such as CST, IST and BST, are left out.
+_ZONES = {"UTC": 0, "UT": 0, "GMT": 0, "Z": 0, "WET": 0, "WEST": 1, "CET": 1, "CEST": 2, "EET": 2, "EEST": 3, "MSK": 3}
+_ZONES |= {"SGT": 8, "HKT": 8, "JST": 9, "KST": 9, "AEST": 10, "AEDT": 11, "NZST": 12, "NZDT": 13, "BRT": -3}
+_ZONES |= {"EDT": -4, "EST": -5, "CDT": -5, "MDT": -6, "MST": -7, "PDT": -7, "PST": -8}
+# A zone's long name, and GMT before an offset, whose sign the parser would turn round.
+_BESIDE_THE_OFFSET = re.compile(
+    r"(?<=\d{4}) \([^)]*\)$|(?<=[\dZ])\[[\w/+-]+\]$| m=[+-][\d.]+$"
+    r"|(?<= [+-]\d{4}) [A-Z]{3,4}$|(?:GMT|UTC) ?(?=[+-]\d)"
+)
+_MONTHS = "jan feb mar apr may jun jul aug sep oct nov dec".split()
+_LONGEST_TIME = 100
+_UNLIKE_DEFAULTS = (datetime(2000, 1, 1), datetime(2004, 3, 3))
 _WRAPPED = ("$date", "$numberLong", "seconds", "_seconds", "value")  # MongoDB, Protobuf, Firestore, PowerShell
 _UNITS = {"min": 60, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
 
@@ -78,43 +90,50 @@ def _from_loose_text(text: str) -> float | None:
         return seconds(float((count[1] or count[2]).replace(",", ".")))
     if re.fullmatch(r"\d{1,3}([,. ]\d{3}){3,6}", text):
         return seconds(int(re.sub(r"\D", "", text)))
-    iso = re.sub(r" ?(UTC|GMT|z)$| (?=[+-]\d\d)", "", text)
-    if re.match(r"\d{4}-\d\d-\d\d", iso) and _is_iso(iso):
-        return seconds(iso)
-    if written := _WRITTEN.fullmatch(iso):
-        return seconds(_from_written(written).isoformat())
-    for form in _NAMED_MONTH:
-        for clock in ("", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p"):
-            try:
-                return seconds(datetime.strptime(iso, form + clock).isoformat())
-            except ValueError:
-                continue
-    try:
-        return seconds(parsedate_to_datetime(text).isoformat())
-    except ValueError:
-        shown = re.sub(r"[^\W\d]\w{9,}.*", "...", text[:40])  # a misplaced cell may hold a key
-        raise ValueError(f"the time {shown!r} is not understood; write it as 2026-12-01T09:00:00Z") from None
+    text = " ".join(_BESIDE_THE_OFFSET.sub("", text[:_LONGEST_TIME]).strip("[]").split())
+    if numeric := _NUMERIC_DATE.fullmatch(text):
+        day = _unambiguous(*numeric.group(1, 2, 3, 4))
+        if clock := _CLOCK.fullmatch(numeric[5] or "0:00"):  # the usual case, which the parser takes far longer for
+            return seconds(_at(day, clock).isoformat())
+        text = f"{day:%Y-%m-%d} {numeric[5]}"
+    return seconds(_parsed(text).isoformat())
 
 
-def _is_iso(text: str) -> bool:
-    try:
-        return bool(datetime.fromisoformat(text))
-    except ValueError:
-        return False
-
-
-def _from_written(written: re.Match[str]) -> datetime:
-    first, second, third = int(written[1]), int(written[3]), int(written[4])
-    if len(written[1]) == 4:
+@lru_cache(1024)
+def _unambiguous(first: str, mark: str, second: str, third: str) -> datetime:
+    if len(first) == 4:
         year, month, day = first, second, third
-    elif written[2] == "." or first > 12 or first == second:
+    elif mark == "." or int(first) > 12 or int(first) == int(second):
         year, month, day = third, second, first
-    elif second > 12:
+    elif int(second) > 12:
         year, month, day = third, first, second
     else:
-        raise ValueError(f"the date {written[0]!r} may be day-first or month-first; save dates as 2026-12-01")
-    hour, minute, second_of_minute = int(written[5] or 0), int(written[6] or 0), float(written[7] or 0)
-    if written[8]:
-        hour = hour % 12 + 12 * (written[8].lower() == "pm")
-    whole, fraction = divmod(second_of_minute, 1)
-    return datetime(year + 2000 * (year < 100), month, day, hour, minute, int(whole), int(fraction * 1e6))
+        written = mark.join((first, second, third))
+        raise ValueError(f"the date {written!r} may be day-first or month-first; save dates as 2026-12-01")
+    return datetime(int(year) + 2000 * (int(year) < 100), int(month), int(day))
+
+
+def _at(day: datetime, clock: re.Match[str]) -> datetime:
+    hour = int(clock[1]) % 12 + 12 * (clock[4].lower() == "pm") if clock[4] else int(clock[1])
+    return day.replace(hour=hour, minute=int(clock[2])) + timedelta(seconds=float(clock[3] or 0))
+
+
+def _parsed(text: str) -> datetime:
+    """Only a whole date that names its month or begins with its year, as the parser would guess at any other."""
+    from dateutil.parser import parse
+
+    text = re.sub(r"(?<=/\d{4}):", " ", text)  # as web servers write it
+    with suppress(ValueError, ArithmeticError):
+        one, other = (parse(text, default=default, tzinfos=_offset) for default in _UNLIKE_DEFAULTS)
+        if one == other and (re.match(r"\d{4}\D", text) or _MONTHS[one.month - 1] in text.lower()):
+            return one
+    shown = re.sub(r"[^\W\d]\w{9,}.*", "...", text[:40])  # a misplaced cell may hold a key
+    raise ValueError(f"the time {shown!r} is not understood, or is ambiguous; write it as 2026-12-01T09:00:00Z")
+
+
+def _offset(zone: str | None, seconds_ahead: int | None) -> int:
+    if seconds_ahead is not None or not zone:
+        return seconds_ahead or 0
+    if zone not in _ZONES:
+        raise ValueError(zone)
+    return _ZONES[zone] * 3600

@@ -5,12 +5,26 @@ from datetime import UTC, datetime
 
 UNKNOWN = "n/a"
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
+QUOTED = re.compile(r"""(?s)\s['"].*['"]""")  # how a message gives a log's own text
+QUOTE_LEFT_OUT = " (text left out)"
+_LONGEST_MESSAGE = 300
 _SYMBOLS = {"\n": "⏎", "\t": "⇥", "\r": "␍"}
 
 
 def printable(text: str) -> str:
     """On one line, with nothing that a terminal would act on."""
     return _UNPRINTABLE.sub(lambda match: _SYMBOLS.get(match[0]) or ascii(match[0])[1:-1], text)
+
+
+def without_quotes(message: str) -> str:
+    return QUOTED.sub(QUOTE_LEFT_OUT, message)
+
+
+def shortened(message: str) -> str:
+    """Cut to a length that can be shown. A quote that is cut is closed again, for `without_quotes`."""
+    if len(message) <= _LONGEST_MESSAGE:
+        return message
+    return message[:_LONGEST_MESSAGE] + ("...'" if QUOTED.search(message) else "...")
 
 
 def plain(value: object) -> str:

@@ -21,8 +21,9 @@ _QUIET_BELOW_BYTES = 50 << 20
 def check_output(stored: "Connection", output: Path | None) -> None:
     if not output or not output.exists():
         return
-    read = "select count(*) from internal.logs where stored_in = $path and records > 0"
-    if output.samefile(stored.path) or stored.value(read, path=str(output.resolve())):
+    from cachewhy.store.runs import is_a_log
+
+    if output.samefile(stored.path) or is_a_log(stored, str(output.resolve())):
         raise ConfigError(f"{output} is the database or one of its logs. Choose another name for --output.")
 
 

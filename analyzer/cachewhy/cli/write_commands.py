@@ -43,6 +43,9 @@ def analyze(
         bool | None,
         typer.Option("--input-includes-cache/--input-excludes-cache", help="What a table's input count means."),
     ] = None,
+    encoding: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Of logs that are not UTF-8 or UTF-16, such as cp1252.")
+    ] = None,
     store_text: Annotated[bool | None, typer.Option("--text/--no-text", help="Whether to store prompt text.")] = None,
     min_hit_ratio: Annotated[float | None, typer.Option(min=0, max=1, help="Budget: exit 3 below this ratio.")] = None,
     max_waste_usd: Annotated[float | None, typer.Option(min=0, help="Budget: the most for wasted writes.")] = None,
@@ -82,6 +85,7 @@ def analyze(
         loaded,
         fields=loaded.fields | dict(pair.split("=", 1) for pair in field or ()),
         input_includes_cache=input_includes_cache,
+        encoding=encoding,
         store_text=store_text,
         budget=budget,
         alerts=overridden(loaded.alerts, webhook=webhook, format=webhook_format, include_text=webhook_text),
@@ -98,7 +102,7 @@ def analyze(
         opt.warn(f"{len(outcome.warnings) - limit:,} more files have problems. See the `rejects` view.")
     report(db, since, until, form, output, limit)
     for check in outcome.broken_budgets:
-        opt.warn(check.message, "Budget broken")
+        opt.warn(check.message, "Budget broken" if check.is_checked else "Budget not checked")
     for error in outcome.errors:
         opt.warn(error, "Error")
     if outcome.errors or outcome.broken_budgets:

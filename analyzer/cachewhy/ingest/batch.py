@@ -1,5 +1,6 @@
 """Collects what the formats read, and hands it over as frames and pages."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 import polars as pl
@@ -10,6 +11,7 @@ from cachewhy.config import Config
 from cachewhy.frames import stacked, with_categories
 from cachewhy.ingest.apis.requests import PromptReader, Request
 from cachewhy.ingest.completion import complete
+from cachewhy.ingest.limits import LISTED_REJECTS, NOTES
 from cachewhy.prompts.pages import Page, pack
 from cachewhy.prompts.sketch import Sketch
 from cachewhy.providers.rules import Rulebook
@@ -33,8 +35,22 @@ class Tally:
     replayed_responses: int = 0
     links: int = 0  # how many of the batch's links it added
     rejects: list[tuple[int, str]] = field(default_factory=list)
+    unlisted_rejects: int = 0
     notes: set[str] = field(default_factory=set)
     problem: str = ""  # why the log, or its end, could not be read
+
+    @property
+    def all_rejects(self) -> int:
+        return len(self.rejects) + self.unlisted_rejects
+
+    def reject(self, line: int, reason: str) -> None:
+        if len(self.rejects) < LISTED_REJECTS:
+            self.rejects.append((line, reason))
+        else:
+            self.unlisted_rejects += 1
+
+    def note(self, notes: Iterable[str]) -> None:
+        self.notes.update(sorted(set(notes) - self.notes)[: max(0, NOTES - len(self.notes))])
 
 
 @dataclass

@@ -1,6 +1,7 @@
 """Unwraps compression, archives and text encodings, by content and not by file name."""
 
 import bz2
+import codecs
 import gzip
 import io
 import json
@@ -77,8 +78,9 @@ class _Unwrapped(io.RawIOBase):
         return filled
 
 
-def members(name: str, stream: Stream, stored_bytes: int) -> Iterator[Member]:
-    return _members(name, stream, _Allowance(stored_bytes), 0)
+def members(name: str, stream: Stream, stored_bytes: int, encoding: str | None) -> Iterator[Member]:
+    """`encoding` is for the files whose first bytes do not show their own."""
+    return _members(name, stream, _Allowance(stored_bytes), encoding or "utf-8", 0)
 
 
 def unpacked(data: bytes) -> bytes:
@@ -100,6 +102,9 @@ def seekable(stream: Stream) -> IO[bytes]:
 def described(damage: Exception) -> str:
     if isinstance(damage, InputError):
         return str(damage)
+    if isinstance(damage, UnicodeDecodeError) and "end of data" not in damage.reason and "trunc" not in damage.reason:
+        encoding = "in the encoding given" if damage.encoding == "charmap" else damage.encoding.upper()
+        return f"it has bytes that are not {encoding}; name its encoding, as in --encoding cp1252"
     if isinstance(damage, OSError) and damage.strerror:
         return f"it cannot be read ({damage.strerror})"
     if "password" in str(damage):
@@ -107,15 +112,20 @@ def described(damage: Exception) -> str:
     return f"it is damaged or cut off ({damage}); export it again"
 
 
+def _encoding(head: bytes, given: str) -> str:
+    shown = json.detect_encoding(head)
+    return codecs.lookup(given).name if shown == "utf-8" else shown
+
+
 def _decompressor(head: bytes) -> Callable[[Any], Any] | None:
     return next((opener for magic, opener in _DECOMPRESSORS.items() if head.startswith(magic)), None)
 
 
-def _members(name: str, stream: Stream, allowance: _Allowance, depth: int) -> Iterator[Member]:
+def _members(name: str, stream: Stream, allowance: _Allowance, given: str, depth: int) -> Iterator[Member]:
     def inside(member_name: str, read: Callable[[int], bytes]) -> Iterator[Member]:
         if depth >= CONTAINER_DEPTH:
             raise InputError(f"it nests archives more than {CONTAINER_DEPTH} deep; unpack it first")
-        return _members(member_name, Stream(_Unwrapped(read, allowance), HEAD_BYTES), allowance, depth + 1)
+        return _members(member_name, Stream(_Unwrapped(read, allowance), HEAD_BYTES), allowance, given, depth + 1)
 
     try:
         head = stream.peek(512)[:512]
@@ -127,8 +137,9 @@ def _members(name: str, stream: Stream, allowance: _Allowance, depth: int) -> It
         elif head[257:262] == b"ustar":
             for path, read in _tarred(stream):
                 yield from inside(f"{name}!{path}", read)
-        elif not head.startswith(b"PAR1") and (encoding := json.detect_encoding(head)) != "utf-8":
-            text = io.TextIOWrapper(stream, encoding, "replace", newline="")
+        elif not head.startswith(b"PAR1") and (encoding := _encoding(head, given)) != "utf-8":
+            # A byte-order mark leaves no doubt about the encoding, so a bad character there is only damage.
+            text = io.TextIOWrapper(stream, encoding, "replace" if "utf" in encoding else "strict", newline="")
             yield Member(name, Stream(_Unwrapped(lambda size: text.read(_STEP_BYTES).encode(), allowance), HEAD_BYTES))
         else:
             yield Member(name, stream, is_as_stored=depth == 0)

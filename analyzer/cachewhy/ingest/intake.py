@@ -7,11 +7,13 @@ from dataclasses import dataclass, field
 import polars as pl
 
 from cachewhy.call_frames import BUCKET_COLUMNS, CALL_COLUMNS, PROMPT_COLUMNS
+from cachewhy.calls import IMPOSSIBLE_OUTPUT
 from cachewhy.config import Config
 from cachewhy.frames import stacked, with_categories
 from cachewhy.ingest.batch import Parsed, Tally
 from cachewhy.ingest.formats import FORMATS
 from cachewhy.ingest.formats.trees import SPAN_COLUMNS, spans_of
+from cachewhy.ingest.limits import TOKENS_IN_A_CALL
 from cachewhy.ingest.schedule import Step, steps
 from cachewhy.ingest.sources import Bookmark, Source
 from cachewhy.prompts.sketch import Sketch
@@ -21,6 +23,11 @@ from cachewhy.workers import Workers
 _PLACE_COLUMNS = {"source_file": pl.Categorical(), "format": pl.Categorical()}
 _ONLY_FOR_FORMATS = ("link", "convention", "counted_by")
 STORED_COLUMNS = [name for name in (*CALL_COLUMNS, *PROMPT_COLUMNS, *_PLACE_COLUMNS) if name not in _ONLY_FOR_FORMATS]
+_IMPOSSIBLE = "{:,} input tokens are impossible for one call; if it is a total, pass --field requests=COLUMN"
+_IMPOSSIBLE_NOTE = (
+    f"Calls with an impossible input count, over {TOKENS_IN_A_CALL:,} tokens, are left out of all totals. "
+    "The `rejects` view lists them."
+)
 
 
 @dataclass
@@ -32,6 +39,7 @@ class Intake:
     spans: pl.DataFrame = field(default_factory=SPAN_COLUMNS.to_frame)
     tallies: dict[str, Tally] = field(default_factory=dict)
     resumed_after: dict[str, int] = field(default_factory=dict)  # the lines of a file that were not read again
+    seams: dict[str, str] = field(default_factory=dict)  # of the files that a later run may resume
     sketches: dict[int, Sketch] = field(default_factory=dict)
 
 
@@ -69,12 +77,26 @@ def read_sources(
     for format_ in FORMATS:
         if own := [tally for tally in intake.tallies.values() if tally.format == format_.name]:
             intake.calls = format_.combine(intake.calls, links, own)
+    intake.calls = _with_possible_counts(intake.calls, intake.tallies)
     traced = [format_.name for format_ in FORMATS if format_.has_span_trees]
     if logs := {tally.name for tally in intake.tallies.values() if tally.format in traced}:
         parents = {span: parent for span, parent in links.items() if linked_in[span] in logs}
         intake.spans = spans_of(intake.calls.filter(pl.col("format").is_in(traced)), parents, linked_in)
     intake.calls = with_categories(intake.calls.select(STORED_COLUMNS))
     return intake
+
+
+def _with_possible_counts(calls: pl.DataFrame, tallies: dict[str, Tally]) -> pl.DataFrame:
+    """An overflow or a placeholder would swamp every total. Only the output count can be done without."""
+    is_input_off, is_output_off = (pl.col(name) > TOKENS_IN_A_CALL for name in ("prompt_tokens", "output_tokens"))
+    if not calls.select((is_input_off | is_output_off).any()).item():
+        return calls
+    for name, line, count in calls.filter(is_input_off).select("source_file", "source_line", "prompt_tokens").rows():
+        tallies[name].reject(line, _IMPOSSIBLE.format(count))
+        tallies[name].calls -= 1
+        tallies[name].notes.add(_IMPOSSIBLE_NOTE)
+    flags = pl.when(is_output_off).then(pl.col("flags") | IMPOSSIBLE_OUTPUT).otherwise("flags")
+    return calls.filter(~is_input_off).with_columns(flags, pl.when(~is_output_off).then("output_tokens"))
 
 
 def _merge(intake: Intake, part: Tally, lines_before: int) -> int:
@@ -90,8 +112,10 @@ def _merge(intake: Intake, part: Tally, lines_before: int) -> int:
     whole.buckets += part.buckets
     whole.failed_calls += part.failed_calls
     whole.replayed_responses += part.replayed_responses
-    whole.rejects += [(before + line, reason) for line, reason in part.rejects]
-    whole.notes |= part.notes
+    whole.unlisted_rejects += part.unlisted_rejects
+    for line, reason in part.rejects:
+        whole.reject(before + line, reason)
+    whole.note(part.notes)
     whole.problem = whole.problem or part.problem
     return before
 

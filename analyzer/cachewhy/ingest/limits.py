@@ -6,6 +6,12 @@ CONTAINER_DEPTH = 4
 EXPANSION_RATIO = 2000
 EXPANSION_FLOOR_BYTES = 1 << 30
 UNUSABLE_LINES_IN_A_ROW = 100_000
+LISTED_REJECTS = 10_000  # of one log; the rest are only counted
+NOTES = 10  # on one log
+TOKENS_IN_A_CALL = 500_000_000
+LARGE_RECORD_BYTES = 8 << 20
+_BYTES_PER_VALUE = 4  # the least on average, in a large record
+_MOST_CONTAINERS = 10_000_000
 
 
 def too_long(line: int) -> str:
@@ -14,3 +20,15 @@ def too_long(line: int) -> str:
 
 def most_expanded_bytes(stored_bytes: int) -> int:
     return max(EXPANSION_FLOOR_BYTES, EXPANSION_RATIO * stored_bytes)
+
+
+def most_unusable(stored_bytes: int) -> int:
+    """A real log takes more room than this for each line, however well it is compressed."""
+    return UNUSABLE_LINES_IN_A_ROW + stored_bytes // 8
+
+
+def check_values(record: bytes) -> None:
+    """Raises for a large record that is little but brackets and commas, as each takes far more memory once read."""
+    containers = record.count(b"[") + record.count(b"{")
+    if containers > _MOST_CONTAINERS or (containers + record.count(b",")) * _BYTES_PER_VALUE > len(record):
+        raise ValueError("it holds millions of tiny values, which no model call does")

@@ -6,7 +6,7 @@ import sys
 import tempfile
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from itertools import chain
+from itertools import chain, islice
 from mmap import ACCESS_READ, mmap
 
 from cachewhy.config import Config
@@ -14,7 +14,14 @@ from cachewhy.errors import InputError
 from cachewhy.ingest.containers import DAMAGE, HEAD_BYTES, Member, Stream, described, members, seekable
 from cachewhy.ingest.documents import opens_a_document, records_in
 from cachewhy.ingest.formats import EXPECTED, Format, recognise
-from cachewhy.ingest.limits import RECORD_BYTES, UNUSABLE_LINES_IN_A_ROW, too_long
+from cachewhy.ingest.limits import (
+    LARGE_RECORD_BYTES,
+    RECORD_BYTES,
+    UNUSABLE_LINES_IN_A_ROW,
+    check_values,
+    most_unusable,
+    too_long,
+)
 from cachewhy.ingest.sources import Source
 from cachewhy.ingest.tables import Record, csv_records, find_header, parquet_records
 
@@ -25,7 +32,8 @@ _NO_RESPONSES = (
 )
 _REQUEST_KEY = re.compile(rb'"(messages|contents|instructions)": ?[\["]')
 _BRACE = ord("{")
-_SNIFFED_RECORDS, _SNIFFED_BYTES = 2000, 64 << 20
+_SNIFFED_RECORDS, _SNIFFED_BYTES = 2000, 64 << 20  # beyond these, only a record that may be of a call is tried
+_OF_A_CALL = (b"oken", b"usage", b"Usage", b"custom_id")
 _PREAMBLE = re.compile(rb"((//|#|```).*\n)*\s*")  # comments and code fences
 _OPENS_AN_ARRAY = re.compile(rb"\[\s*[{[\]]")
 
@@ -48,11 +56,11 @@ def logs_in(source: Source, config: Config) -> Iterator[Log]:
         yield Log(source.name, problem=described(error))
         return
     with file:
-        for member in members(source.name, file, source.size):
+        for member in members(source.name, file, source.size, config.encoding):
             log = Log(member.name, problem=member.problem)
             try:
                 if member.stream:
-                    _identify(log, member, member.stream, config)
+                    _identify(log, member, member.stream, config, most_unusable(source.size))
             except (InputError, *DAMAGE) as damage:
                 log.problem = described(damage)
             yield log
@@ -91,7 +99,7 @@ class Lines:
             raise InputError(too_long(overlong))
 
 
-def _identify(log: Log, member: Member, stream: Stream, config: Config) -> None:
+def _identify(log: Log, member: Member, stream: Stream, config: Config, most_lines: int) -> None:
     head = stream.peek(HEAD_BYTES)
     if not head or head.isspace():
         log.problem = EMPTY
@@ -106,16 +114,29 @@ def _identify(log: Log, member: Member, stream: Stream, config: Config) -> None:
         records, log.has_line_ranges = iter(Lines(stream)), member.is_as_stored
     seen: list[Record] = []
     size = 0
-    for record in records:
-        seen.append(record)
-        size += len(record[1])
-        log.format = recognise([record], config)
-        if log.format or len(seen) >= _SNIFFED_RECORDS or size > _SNIFFED_BYTES:
+    for record in islice(records, most_lines):
+        is_early = len(seen) < _SNIFFED_RECORDS and size <= _SNIFFED_BYTES
+        if not is_early and not any(word in record[1] for word in _OF_A_CALL):
+            continue
+        log.format = _recognised(record, config)
+        if is_early or log.format:
+            seen.append(record)
+            size += len(record[1])
+        if log.format:
             break
     log.records = chain(seen, records)
     if not log.format:
         has_requests = any(_REQUEST_KEY.search(record) and b"usage" not in record for _, record in seen[:1])
         log.problem = _NO_RESPONSES if has_requests else f"it holds no model calls in a known format. {EXPECTED}"
+
+
+def _recognised(record: Record, config: Config) -> type[Format] | None:
+    try:
+        if len(record[1]) > LARGE_RECORD_BYTES:
+            check_values(record[1])
+    except ValueError:
+        return None
+    return recognise([record], config)
 
 
 def _is_a_document(head: bytes) -> bool:

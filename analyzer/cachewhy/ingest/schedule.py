@@ -71,10 +71,16 @@ def _large_file(
         yield from _record_parts(source, log, config)
 
 
+def may_resume(source: Source) -> bool:
+    """An object in a bucket is only ever replaced whole."""
+    return source.is_local and source.size > SMALL_FILE_BYTES
+
+
 def _resumed_at(source: Source, bookmark: Bookmark | None) -> tuple[int, int]:
     """The offset, and the lines before it."""
-    if bookmark and (offset := bookmark.resume_offset or 0) <= source.size and bookmark.seam == seam(source, offset):
-        return offset, bookmark.resume_line or 0
+    has_grown = bookmark and bookmark.resume_offset and may_resume(source) and bookmark.size <= source.size
+    if bookmark and has_grown and bookmark.seam == seam(source, bookmark.size):
+        return bookmark.resume_offset or 0, bookmark.resume_line or 0
     return 0, 0
 
 

@@ -6,10 +6,23 @@ from functools import lru_cache
 
 from cachewhy.calls import TAG_SEPARATOR
 
-_KEY_PREFIX = r"\b(sk-|sk_|pk-|gsk_|xai-|AIza|AKIA|ABSK|Bearer |Basic |csk-|fw_|hf_|pplx-|nvapi-|tgp_)\S{8,}"
-_HOLDS_A_KEY = re.compile(_KEY_PREFIX)
-_IS_A_KEY = re.compile(rf"{_KEY_PREFIX}|^[A-Za-z0-9+/=]{{30,}}$|^eyJ[\w-]+\.")
-_SECRET_NAME = re.compile(r"auth(?!or$)|cookie|secret|password|credential|token$|api.?key$", re.IGNORECASE)
+_KEY_PREFIX = (
+    r"(?:(?<![A-Za-z0-9])|(?<=\\[nrt])|(?<=%[0-9A-F]{2}))"
+    r"(sk-|sk_|pk-|gsk_|xai-|AIza|AKIA|ABSK|Bearer |Basic |csk-|fw_|hf_|pplx-|nvapi-|tgp_|r8_|ya29\."
+    r"|gh[pousr]_|github_pat_|xox[a-z]-|eyJ)\S{8,}"
+)
+_HOLDS_A_KEY = re.compile(rf"{_KEY_PREFIX}|://[^/\s]*:[^/\s]*@")
+# A name is made of words. A key has a long run with no break, or many digits among its letters.
+_LOOKS_RANDOM = re.compile(
+    r"[A-Za-z0-9+/=]{30}|(?=[A-Za-z]*\d)[A-Za-z0-9]{16}"
+    r"|[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}|(\d+[A-Za-z]+[\W_]?){5}"
+)
+_PROVIDERS_KEY_ID = re.compile(r"(apikey|key)_[A-Za-z0-9]{8,26}|key-[0-9a-f]{10}")  # which their consoles show
+_SECRET_NAME = re.compile(
+    r"auth(?!or$)|cookie|secret|passw|passphrase|(^|[\W_])(pass|pwd?)$|credential|bearer|jwt|signature|token$"
+    r"|(api|access|private|subscription|master|license).?key$",
+    re.IGNORECASE,
+)
 
 
 def hashed(secret: str) -> str:
@@ -19,7 +32,9 @@ def hashed(secret: str) -> str:
 @lru_cache(4096)
 def key_name(key: str | None) -> str | None:
     """The name of an API key as it is, or a hash if it looks like the key itself."""
-    return hashed(key) if key and _IS_A_KEY.search(key) else key or None
+    if not key or _PROVIDERS_KEY_ID.fullmatch(key):
+        return key or None
+    return hashed(key) if _HOLDS_A_KEY.search(key) or _LOOKS_RANDOM.search(key) else key
 
 
 def joined_tags(tags: object) -> str | None:

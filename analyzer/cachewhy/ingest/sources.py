@@ -17,18 +17,18 @@ from pathlib import Path
 from stat import S_ISREG
 from typing import IO, Any, NamedTuple
 
-from xxhash import xxh3_64_hexdigest
+from xxhash import xxh3_64
 
 from cachewhy.errors import InputError
 
 _BUFFER_BYTES = 1 << 20
-_SEAM_BYTES = 1 << 16
 _REMOTE = ("s3://", "gs://")
 _LOGIN = re.compile(r"(?<=://)([^/@?]*:[^@]*|[^/@?]*)@")  # a secret key may hold a slash
 _ASKS = "\0"  # stands for a question mark in an object's key, where a location's options would begin
 _NOT_A_LOG = re.compile(
     r"(^|/)(\.[^/]*|__MACOSX/.*|\.git/.*|cachewhy\.toml|amazon-bedrock-logs-permission-check[^/]*)$"
-    r"|\.cachewhy-scratch/|\.duckdb(\.\w+)?$|\.meta\.json$|(^|/)data/[^/]*_(in|out)put\.json(\.gz)?$"
+    r"|\.cachewhy-scratch/|\.duckdb(\.\w+)?$|\.meta\.json$"
+    r"|(^|/)data/[0-9a-f]{8}-[0-9a-f-]{27}[^/]*_(in|out)put[^/]*$"
 )
 
 
@@ -99,12 +99,14 @@ def open_beside(source: Source, log_name: str, relative: str) -> IO[bytes]:
     raise KeyError(path)
 
 
-def seam(source: Source, offset: int) -> str:
-    """A fingerprint of the file's start and of the bytes before an offset, to tell growth from replacement."""
+def seam(source: Source, size: int) -> str:
+    """A hash of the file's first `size` bytes, to tell growth from any other change."""
+    digest, buffer = xxh3_64(), memoryview(bytearray(_BUFFER_BYTES))
     with source.open() as file:
-        start = file.read(min(offset, _SEAM_BYTES))
-        file.seek(max(0, offset - _SEAM_BYTES))
-        return xxh3_64_hexdigest(start + file.read(min(offset, _SEAM_BYTES)))
+        while count := file.readinto(buffer[:size]):
+            digest.update(buffer[:count])
+            size -= count
+    return digest.hexdigest()
 
 
 def _local(given: str, scratch: Path) -> Iterator[Source]:
@@ -126,8 +128,21 @@ def _walk(root: Path) -> Iterator[Source]:
     def refuse(error: OSError) -> None:
         raise InputError(f"Cannot list {error.filename}: {error.strerror}.")
 
-    for folder, folders, names in os.walk(root, onerror=refuse):
-        folders.sort()
+    walked = {root}
+
+    def is_new(folder: Path) -> bool:
+        """A link may lead to a folder that is walked anyway, or round in a circle."""
+        if not folder.is_symlink():
+            return True
+        target = folder.resolve()
+        leads_up = root.is_relative_to(target) or folder.parent.resolve().is_relative_to(target)
+        if leads_up or any(map(target.is_relative_to, walked)):
+            return False
+        walked.add(target)
+        return True
+
+    for folder, folders, names in os.walk(root, onerror=refuse, followlinks=True):
+        folders[:] = [name for name in sorted(folders) if is_new(Path(folder, name))]
         for location in filterfalse(is_beside_the_logs, (f"{folder}{os.sep}{name}" for name in sorted(names))):
             try:
                 if S_ISREG((status := os.stat(location)).st_mode):  # noqa: PTH116 - a Path takes three times as long

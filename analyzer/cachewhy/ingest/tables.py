@@ -17,7 +17,7 @@ _DELIMITERS = ",;\t|"
 _TITLE_LINES = 30
 _TOTAL = re.compile(r"\s*((grand|sub) ?)?(totals?|sum)\s*:?\s*", re.IGNORECASE)
 _DATE = re.compile(rb"/\d\d?/20\d\d")
-_DATE_CELL = re.compile(rb'(?<!\\)":"(\d\d?)/(\d\d?)/(20\d\d)(?="| \d\d?:)')  # in a row as JSON
+_DATE_CELL = re.compile(rb'(?<!\\)":"(\d\d?)/(\d\d?)/(20\d\d)(?="|,? \d\d?:)')  # in a row as JSON
 _encode = msgspec.json.Encoder(enc_hook=str, decimal_format="number").encode
 
 Record = tuple[int, bytes]
@@ -38,7 +38,7 @@ def find_header(head: bytes, recognises: Callable[[Iterable[Record]], object]) -
 
 
 def csv_records(stream: IO[bytes], head: bytes, above: int, delimiter: str) -> Iterator[Record]:
-    records = _rows(_lines(io.TextIOWrapper(stream, "utf-8", "replace", newline="")), above, delimiter)
+    records = _rows(_lines(io.TextIOWrapper(stream, "utf-8", newline="")), above, delimiter)
     if not (year_first := _date_order(head, above, delimiter)):
         return records
     return ((line, _DATE_CELL.sub(year_first, record)) for line, record in records)

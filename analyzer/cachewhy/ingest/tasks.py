@@ -10,11 +10,16 @@ from cachewhy.ingest.batch import Batch, Parsed
 from cachewhy.ingest.containers import DAMAGE, described
 from cachewhy.ingest.formats import Format
 from cachewhy.ingest.formats.base import UNUSABLE
-from cachewhy.ingest.limits import UNUSABLE_LINES_IN_A_ROW
+from cachewhy.ingest.limits import LARGE_RECORD_BYTES, LISTED_REJECTS, check_values, most_unusable
 from cachewhy.ingest.logs import Lines, Log, logs_in
 from cachewhy.ingest.rows import mended
 from cachewhy.ingest.sources import Source
+from cachewhy.words import shortened
 
+NOT_UTF8 = (
+    "Some bytes of a log are not UTF-8 and were replaced, so names that differ only in them are merged. "
+    "Name the encoding, as in --encoding cp1252."
+)
 _MISFIT = re.compile(r"Expected (?P<expected>.+?)(, got `\w+`)? - at `\$\.?(?P<path>.+)`")  # as msgspec words it
 
 
@@ -47,16 +52,17 @@ def read_log(log: Log, source: Source, batch: Batch) -> None:
     tally = batch.begin(source.name, log.name, log.format.name if log.format else None, amends_calls)
     problem = log.problem
     if log.format:
-        reader, in_a_row = log.format(batch, source), 0
+        reader, allowed = log.format(batch, source), most_unusable(source.size)
         try:
             for batch.line, batch.record in log.records:
                 try:
+                    if len(batch.record) > LARGE_RECORD_BYTES:
+                        check_values(batch.record)
                     reader.read(batch.record)
-                    in_a_row = 0
                 except UNUSABLE as error:
-                    in_a_row = 0 if _mend_or_reject(reader, batch, error) else in_a_row + 1
-                    if in_a_row > UNUSABLE_LINES_IN_A_ROW:
-                        raise InputError(f"over {UNUSABLE_LINES_IN_A_ROW:,} records in a row are unusable") from None
+                    _mend_or_reject(reader, batch, error)
+                    if tally.all_rejects > allowed:
+                        raise InputError(f"over {allowed:,} of its records are unusable") from None
         except (InputError, *DAMAGE) as damage:
             problem = described(damage)
         reader.finish()
@@ -66,18 +72,23 @@ def read_log(log: Log, source: Source, batch: Batch) -> None:
         tally.rejects.append((batch.line + 1 if tally.calls else 1, problem))
 
 
-def _mend_or_reject(reader: Format, batch: Batch, error: Exception) -> bool:
-    """Whether the record could be read after all."""
+def _mend_or_reject(reader: Format, batch: Batch, error: Exception) -> None:
     is_valid_json = isinstance(error, msgspec.ValidationError)
-    if isinstance(error, msgspec.DecodeError | UnicodeError) and not is_valid_json and (valid := mended(batch.record)):
+    is_malformed = isinstance(error, msgspec.DecodeError | UnicodeError) and not is_valid_json
+    if is_malformed and batch.record[:1] == b"{" and (valid := mended(batch.record)):
+        is_utf8 = batch.record.decode(errors="replace").encode() == batch.record
         batch.record = valid
         try:
             reader.read(valid)
-            return True
         except UNUSABLE as second:
             error = second
-    batch.tally.rejects.append((batch.line, _reason(error, batch.record)))
-    return False
+        else:
+            batch.tally.notes.update(() if is_utf8 else [NOT_UTF8])
+            return
+    if len(batch.tally.rejects) < LISTED_REJECTS:
+        batch.tally.reject(batch.line, shortened(_reason(error, batch.record)))
+    else:
+        batch.tally.unlisted_rejects += 1  # without the cost of finding a reason
 
 
 def _reason(error: Exception, record: bytes) -> str:
@@ -85,7 +96,7 @@ def _reason(error: Exception, record: bytes) -> str:
     if isinstance(error, RecursionError):
         return "the JSON is nested too deeply"
     if isinstance(error, UnicodeError):
-        return "the text is not UTF-8; save the file as UTF-8"
+        return described(error)
     if record.startswith(b"["):
         return "the record is a list, or a CSV row with more or fewer cells than the header"
     if text.startswith("JSON is malformed") and _is_json(record):
@@ -93,9 +104,9 @@ def _reason(error: Exception, record: bytes) -> str:
     if "truncated" in text:
         return "the JSON is cut off"
     if misfit := _MISFIT.fullmatch(text):
-        return f"its {misfit['path']} should be {misfit['expected'].replace('`', '').replace('|', 'or')}"[:200]
+        return f"its {misfit['path']} should be {misfit['expected'].replace('`', '').replace('|', 'or')}"
     if isinstance(error, ValueError):
-        return re.sub(r"^JSON is malformed", "it is not valid JSON", text)[:200]
+        return re.sub(r"^JSON is malformed", "it is not valid JSON", text)
     return f"a field has an unexpected shape ({type(error).__name__})"
 
 

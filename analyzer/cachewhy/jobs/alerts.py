@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from cachewhy.config import Alerts
 from cachewhy.pipeline.outcome import Check
+from cachewhy.prompts.paths import text_free_path
 from cachewhy.store import Row
 from cachewhy.store.connection import Connection
 from cachewhy.store.database import Writer
@@ -91,6 +92,8 @@ def _findings(store: Connection, told: dict[str, Row]) -> Iterator[_State]:
         if is_active := row["status"] != "resolved":
             cost = "" if (daily := row["saving_usd_per_day"]) is None else f" costs about {usd(daily)} a day"
             news = f"{row['cause']}{cost}. {row['summary']} Fix: {row['fix']}"
+            if (path := row["path"]) and (cut := text_free_path(path)) != path:
+                news, row["path"], row["char_offset"] = news.replace(path, cut), cut, None
         else:
             saved = "" if (achieved := row["achieved_saving_usd"]) is None else f" That has saved {usd(achieved)}."
             news = f"{row['cause']} is resolved.{saved}"

@@ -9,17 +9,20 @@ import msgspec
 from xxhash import xxh3_64_hexdigest
 
 from cachewhy import __version__
-from cachewhy.config import Config
+from cachewhy.config import Config, overridden
 from cachewhy.ingest.sources import Source, find_sources, without_login
 from cachewhy.jobs.alerts import deliver_alerts, queue_alerts
 from cachewhy.jobs.budgets import check_budgets, note_feeds
 from cachewhy.pipeline.backlog import Backlog, backlog_of, note_mapping
+from cachewhy.pipeline.companions import with_companions
 from cachewhy.pipeline.outcome import Outcome, Progress
+from cachewhy.store import runs
 from cachewhy.store.connection import Connection
 from cachewhy.store.database import Location, Writer, writing
 from cachewhy.workers import collector_paused, local_workers
 
 PARALLEL_BYTES = 20 << 20  # below this, starting workers takes longer than they save
+_MOST_PATHS = 100
 
 
 def run(
@@ -34,7 +37,9 @@ def run(
     settings_hash = xxh3_64_hexdigest(msgspec.json.encode(judged_by))
     with collector_paused(), writing(db) as writer:
         sources = find_sources(paths, writer.scratch)
-        backlog, stored_hash = _left_to_do(writer, sources, config)
+        backlog, stored_hash, is_text_free = _left_to_do(writer, sources, config)
+        if config.store_text is None:
+            config = overridden(config, store_text=not is_text_free)
         unread, has_new_settings, update = backlog.unread, stored_hash not in (None, settings_hash), None
         outcome = Outcome(len(unread), len(sources) - len(unread), warnings=backlog.warnings())
         if unread or has_new_settings or writer.is_new:
@@ -47,11 +52,12 @@ def run(
                 plan = RunPlan(backlog, has_new_settings, config, writer, cluster, progress)
                 update = work_out(plan, workers, outcome)
         with writer.committing() as store:
-            run_id = store.value("select coalesce(max(run_id), 0) + 1 from internal.runs")
+            run_id = runs.next_run_id(store)
             logs_with_calls = update.commit(store, run_id) if update else []
             note_mapping(store, backlog, config)
             _record(store, run_id, started_at, paths, outcome)
-            store.rows("update internal.state set settings_hash = $hash", hash=settings_hash)
+            runs.set_settings_hash(store, settings_hash)
+            runs.note_text_choice(store, bool(config.store_text))
             checks = check_budgets(store, config.budget, note_feeds(store, paths, logs_with_calls))
             queue_alerts(store, config.alerts, checks, run_id)
         outcome.broken_budgets = [check for check in checks if check.is_broken and check.is_budget]
@@ -59,21 +65,16 @@ def run(
         return outcome
 
 
-def _left_to_do(writer: Writer, sources: list[Source], config: Config) -> tuple[Backlog, str | None]:
-    """With a hash of the prices and rules that the stored calls were judged by."""
+def _left_to_do(writer: Writer, sources: list[Source], config: Config) -> tuple[Backlog, str | None, bool]:
+    """With a hash of the prices and rules that the stored calls were judged by, and whether they are without text."""
     if writer.is_new:
-        return Backlog(sources, {}, set(), []), None
+        return Backlog(sources, {}, set(), []), None, False
     with writer.reading() as stored:
-        return backlog_of(stored, sources, config), stored.value("select settings_hash from internal.state")
+        backlog = with_companions(backlog_of(stored, sources, config), sources, stored, config)
+        return backlog, runs.settings_hash(stored), runs.is_text_free(stored)
 
 
 def _record(store: Connection, run_id: int, started_at: float, paths: Sequence[str | Path], outcome: Outcome) -> None:
     counts = (outcome.files_read, outcome.files_skipped, outcome.new_requests, outcome.duplicates, outcome.rejects)
-    store.rows(
-        f"insert into internal.runs values ($run, $at, $seconds, $paths, {', '.join(map(str, counts))}, $version)",
-        run=run_id,
-        at=started_at,
-        seconds=time.time() - started_at,
-        paths=[without_login(str(path)) for path in paths[:100]],
-        version=__version__,
-    )
+    given = [without_login(str(path)) for path in paths[:_MOST_PATHS]]
+    runs.add_run(store, runs.Run(run_id, started_at, time.time() - started_at, given, *counts, __version__))

@@ -1,7 +1,6 @@
 """Checks the stored calls against the user's budgets, and notices sources that have gone quiet."""
 
 import fnmatch
-import logging
 import os
 import time
 from collections.abc import Iterator, Sequence
@@ -10,26 +9,27 @@ from pathlib import Path
 from cachewhy.config import Budget
 from cachewhy.ingest.sources import without_login
 from cachewhy.pipeline.outcome import Check
+from cachewhy.store import runs
+from cachewhy.store.budgets import Spending, spending
 from cachewhy.store.connection import Connection
 from cachewhy.times import duration
-from cachewhy.words import spoken, usd
+from cachewhy.words import percent, spoken, usd
 
 DEFAULT_SILENCE = "20h"  # a nightly run that finds nothing new is past it, and a rerun on the same day is not
+_LEAST_SHARE = 0.5  # of a period's input tokens, for a budget to be judged on them
 _NAMED_FILES = "the files given"
 
 
 def note_feeds(store: Connection, paths: Sequence[str | Path], logs_with_calls: list[str]) -> dict[str, float]:
     """When each folder, glob or bucket last brought anything. Files named one by one count as one feed."""
-    now, last_new = time.time(), dict(store.rows("select * from internal.feeds"))
+    now, last_new = time.time(), runs.feeds(store)
     busy = _with_holders(logs_with_calls)
     feeds: dict[str, float] = {}
     for feed, place in map(_feed, map(str, paths)):
         is_glob = not set(place).isdisjoint("*?[")
         has_new = place in busy or (is_glob and fnmatch.filter(busy, place.replace(f"**{os.sep}", "*")))
         feeds[feed] = now if has_new else feeds.get(feed) or last_new.get(feed) or now
-    for feed, at in feeds.items():
-        store.rows("delete from internal.feeds where feed = $feed", feed=feed)
-        store.rows("insert into internal.feeds values ($feed, $at)", feed=feed, at=at)
+    runs.set_feeds(store, feeds)
     return feeds
 
 
@@ -67,61 +67,44 @@ def _with_holders(logs: list[str]) -> set[str]:
 def _limits(store: Connection, budget: Budget) -> Iterator[Check]:
     if (budget.min_hit_ratio, budget.max_waste_usd, budget.max_new_finding_usd) == (None, None, None):
         return
-    since, period = _period_start(store, budget), f"in the {spoken(duration(budget.period))} up to the newest call"
-    hit_ratio, waste = _totals(store, since)
-    if (least := budget.min_hit_ratio) is not None:
-        if hit_ratio is None:
-            _unchecked("min_hit_ratio", f"no call {period} reports cache reads")
-        else:
-            message = f"The hit ratio is {hit_ratio:.1%} {period}; the budget is at least {least:.1%}."
-            yield Check("min_hit_ratio", hit_ratio < least, message)
-    if (most := budget.max_waste_usd) is not None:
-        if waste is None:
-            _unchecked("max_waste_usd", f"no single call {period} has a price and a write count")
-        else:
-            message = f"Wasted writes cost {usd(waste)} {period}; the budget is at most {usd(most)}."
-            yield Check("max_waste_usd", waste > most, message)
-    if (most := budget.max_new_finding_usd) is not None:
-        worst = _worst_new_finding(store, since)
-        message = f"The largest new finding {period} costs {usd(worst)} a day; the budget is at most {usd(most)}."
-        yield Check("max_new_finding_usd", worst > most, message)
+    seconds = duration(budget.period)
+    found, period = spending(store, seconds), f"in the {spoken(seconds)} up to the newest call"
+    if budget.min_hit_ratio is not None:
+        yield _hit_ratio(found, budget.min_hit_ratio, period)
+    if budget.max_waste_usd is not None:
+        yield _waste(found, budget.max_waste_usd, period)
+    if budget.max_new_finding_usd is not None:
+        yield _new_finding(found, budget.max_new_finding_usd, period)
 
 
-def _unchecked(budget: str, reason: str) -> None:
-    logging.getLogger("cachewhy").warning("The budget %s was not checked: %s.", budget, reason)
+def _hit_ratio(found: Spending, least: float, period: str) -> Check:
+    if found.hit_ratio is None or found.share_with_reads < _LEAST_SHARE:
+        return _unchecked("min_hit_ratio", found.share_with_reads, f"{period} has a count of cache reads")
+    message = f"The hit ratio is {found.hit_ratio:.1%} {period}; the budget is at least {least:.1%}."
+    return Check("min_hit_ratio", found.hit_ratio < least, message)
 
 
-def _worst_new_finding(store: Connection, since: float) -> float:
-    """One that began earlier counts if it has only now been found, unless this is the first run to find anything."""
-    worst = store.value(
-        """select max(coalesce(saving_usd_per_day, saving_usd)) from findings
-        where status != 'resolved' and coalesce(
-            epoch(first_seen_at) >= $since or (
-                epoch(last_seen_at) >= $since and status != 'ongoing'
-                and (select count(*) > 1 from internal.runs where new_requests > 0)
-            ),
-            status != 'ongoing'
-        )""",
-        since=since,
-    )
-    return float(worst or 0)
+def _waste(found: Spending, most: float, period: str) -> Check:
+    is_broken = (found.wasted_usd or 0) > most
+    if not is_broken and (found.unpriced_writers or found.share_with_waste < _LEAST_SHARE):
+        lack = f"{period} is of single calls with a price and cache counts"
+        return _unchecked("max_waste_usd", found.share_with_waste, lack)
+    message = f"Wasted writes cost {usd(found.wasted_usd or 0)} {period}; the budget is at most {usd(most)}."
+    return Check("max_waste_usd", is_broken, message)
 
 
-def _period_start(store: Connection, budget: Budget) -> float:
-    newest = store.value(
-        "select coalesce(newest_at, (select max(ended_at) from internal.buckets), 0) from internal.state"
-    )
-    return float(newest) - duration(budget.period)
+def _new_finding(found: Spending, most: float, period: str) -> Check:
+    worst = found.worst_new_finding_usd or 0
+    if worst <= most and found.unpriced_findings:
+        reason = "a new finding is on a model with no price. Add one in cachewhy.toml"
+        return Check("max_new_finding_usd", True, f"max_new_finding_usd cannot be checked: {reason}.", is_checked=False)
+    if worst <= most and found.share_judged < _LEAST_SHARE:
+        lack = f"{period} is of single calls with a price and a known cause"
+        return _unchecked("max_new_finding_usd", found.share_judged, lack)
+    message = f"The largest new finding {period} costs {usd(worst)} a day; the budget is at most {usd(most)}."
+    return Check("max_new_finding_usd", worst > most, message)
 
 
-def _totals(store: Connection, since: float) -> tuple[float | None, float | None]:
-    """From the requests, or from the aggregate exports where there are none."""
-    hit_ratio, waste = store.rows(
-        """select hit_ratio(read_tokens, prompt_tokens), sum(wasted_write_usd)
-        from requests where coalesce(started_at >= to_timestamp($since), true)""",
-        since=since,
-    )[0]
-    if hit_ratio is None:
-        in_period = "from usage_buckets where ended_at > to_timestamp($since)"
-        hit_ratio = store.value(f"select hit_ratio(read_tokens, prompt_tokens) {in_period}", since=since)
-    return hit_ratio, waste
+def _unchecked(budget: str, share: float, lack: str) -> Check:
+    part = f"only {percent(share)}" if share else "none"
+    return Check(budget, True, f"{budget} cannot be checked: {part} of the input {lack}.", is_checked=False)

@@ -11,7 +11,7 @@ from cachewhy.analysis.divergence.requests import changes_between, later_changes
 from cachewhy.errors import ConfigError, InputError
 from cachewhy.jobs.report import cause_counts, longest_streaks, ranked_findings, versions
 from cachewhy.prompts.layout import WIDTH, markers
-from cachewhy.prompts.pages import Texts
+from cachewhy.prompts.pages import Texts, without_keys
 from cachewhy.store import Row
 from cachewhy.store.connection import Connection
 from cachewhy.store.database import Location, reading
@@ -117,4 +117,6 @@ def _from_file(path: Path) -> tuple[Row, Texts]:
     if not call.prompt:
         raise InputError(f"{path} has no messages. Give a request body as it is sent to the provider.")
     sent = {"model": request and request.model, "scope": call.scope, "settings": call.settings}
-    return msgspec.structs.asdict(call.prompt) | sent, reader.splitter.payloads.get
+    return msgspec.structs.asdict(call.prompt) | sent, {
+        block: without_keys(text) for block, text in reader.splitter.payloads.items()
+    }.get

@@ -126,7 +126,7 @@ def read_coverage(stored: Connection) -> Row:
         "duplicates": max(0, sum(row["records"] for row in formats) - kept),
         "failed_calls": sum(row["failed_calls"] for row in formats),
         "replayed_responses": sum(row["replayed_responses"] for row in formats),
-        "rejects": stored.value("select count(*) from rejects"),
+        "rejects": stored.value("select coalesce(sum(rejects), 0)::bigint from sources"),
         "provider_totals": stored.records(query("provider_totals")) if has_both else [],
     }
 
@@ -143,6 +143,8 @@ def timeline(stored: Connection, first_at: datetime, last_at: datetime) -> tuple
 def notes(stored: Connection, totals: Row, templates: list[Row], coverage: Row) -> list[str]:
     """What limits these figures, and what to do about it."""
     models = ", ".join(sorted(totals["unpriced_models"] or ())[:10])
+    first = totals["first_stray"]
+    stray = first and f"{moment(first['at'])} in {first['file']}, line {first['line']}"
     counts = totals | {
         "without_bodies": totals["requests"] - totals["with_bodies"],
         "partial": sum(template["is_partial"] for template in templates),
@@ -160,6 +162,9 @@ def notes(stored: Connection, totals: Row, templates: list[Row], coverage: Row) 
         "contradictory": "Calls whose counts contradict each other, kept and flagged: {}.",
         "without_time": "Calls with no time: {}. Their files replay alone, in file order, at today's prices, and "
         "nothing expires. If a log has times under an unusual name, pass --field timestamp=NAME.",
+        "with_stray_time": "Calls with a stray time, far from all others: {}, such as {stray}. They count in the "
+        "totals, but move no period or pace. Check the clock that wrote them.",
+        "with_impossible_output": "Calls with an impossible output count, which is left out of the totals: {}.",
         "with_cut_bodies": "Calls whose body the logger cut or redacted: {}. A change in the missing part cannot be "
         "seen.",
         "with_rebuilt_bodies": "Calls whose body the logger rebuilt: {}. Paths are into the rebuilt body. It may lack "
@@ -167,11 +172,15 @@ def notes(stored: Connection, totals: Row, templates: list[Row], coverage: Row) 
         "with_estimated_writes": "Calls whose write count is an estimate from their billed cache cost: {}.",
         "with_estimated_price": "Calls whose price is an estimate, as the price list has no exact entry: {}.",
     }
-    found = [wording.format(f"{counts[key]:,}", models=models) for key, wording in wordings.items() if counts[key]]
+    found = [
+        wording.format(f"{counts[key]:,}", models=models, stray=stray)
+        for key, wording in wordings.items()
+        if counts[key]
+    ]
     if len(coverage["formats"]) > 1 and totals["requests"]:
         for formats, calls in stored.rows(query("double_logging")):
             found.append(
                 f"{' and '.join(formats)} logs seem to hold the same {calls:,} calls under different ids, so they are "
                 "counted twice. Drop one with `cachewhy prune --source`."
             )
-    return found + [note for (note,) in stored.rows("select distinct unnest(notes) from internal.logs order by all")]
+    return found + [note for (note,) in stored.rows("select distinct unnest(notes) from sources order by all limit 50")]

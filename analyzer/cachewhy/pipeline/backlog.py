@@ -49,9 +49,10 @@ def note_mapping(store: Connection, backlog: Backlog, config: Config) -> None:
 
 
 def _mapping(config: Config) -> str | None:
-    if not config.fields and config.input_includes_cache is None:
+    if not config.fields and config.input_includes_cache is None and not config.encoding:
         return None
-    return msgspec.json.encode([config.fields, config.input_includes_cache], order="sorted").decode()
+    encoding = [config.encoding] if config.encoding else []
+    return msgspec.json.encode([config.fields, config.input_includes_cache, *encoding], order="sorted").decode()
 
 
 def _has_changed(source: Source, bookmark: Bookmark | None) -> bool:

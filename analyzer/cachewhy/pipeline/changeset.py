@@ -21,7 +21,7 @@ from cachewhy.frames import stacked
 from cachewhy.ingest.intake import Intake
 from cachewhy.pipeline.history import Past, context_of, recall
 from cachewhy.pipeline.identification import Identified, identify
-from cachewhy.pipeline.privacy import kept_blocks, without_unkept_excerpts
+from cachewhy.pipeline.privacy import kept_blocks, with_text_free_paths, without_unkept_excerpts
 from cachewhy.pipeline.read import RunPlan
 from cachewhy.prompts.spool import TextSpool
 from cachewhy.providers.prices import PriceList
@@ -74,7 +74,7 @@ def changeset_of(intake: Intake, plan: RunPlan, spool: TextSpool, workers: Worke
         without_unkept_excerpts(calls),
         replaced["call_no"],
         _changed_savings(savings, calls, past.tried),
-        version_starts(calls, reader.texts()),
+        with_text_free_paths(version_starts(calls, reader.texts()), c("was").is_null()),
         assigned.templates,
         assigned.merged_into,
         kept,

@@ -70,12 +70,11 @@ def _stored_hours(stored: Connection) -> list[Hour]:
 
 
 def _reread_logs(intake: Intake, plan: RunPlan, stored: Connection | None) -> list[Reread]:
-    found = []
+    found, remapped = [], set(plan.remapped_logs(intake))
     for name, run_id in (records.last_runs(stored, intake.tallies) if stored else {}).items():
         tally = intake.tallies[name]
         former_name = FORMER_NAME.format(name, run_id) if tally.problem in ("", EMPTY) else None
-        is_remapped = tally.source in plan.backlog.remapped and tally.calls + tally.buckets > 0
-        found.append(Reread(name, intake.resumed_after[name], former_name, is_remapped))
+        found.append(Reread(name, intake.resumed_after[name], former_name, name in remapped))
     return found
 
 

@@ -14,6 +14,7 @@ class Check(NamedTuple):
     is_broken: bool
     message: str
     is_budget: bool = True
+    is_checked: bool = True  # a budget that the logs cannot answer counts as broken
 
 
 @dataclass

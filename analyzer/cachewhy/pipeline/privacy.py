@@ -2,6 +2,7 @@
 
 import polars as pl
 
+from cachewhy.prompts.paths import text_free_path
 from cachewhy.prompts.spool import blocks_in
 
 c = pl.col
@@ -16,4 +17,16 @@ def without_unkept_excerpts(calls: pl.DataFrame) -> pl.DataFrame:
     if calls["has_text"].all():
         return calls
     is_reference_kept = ~c("reference_request_id").is_in(c("request_id").filter(~c("has_text")).implode())
-    return calls.with_columns(pl.when("has_text").then("now"), pl.when(c("has_text") & is_reference_kept).then("was"))
+    calls = calls.with_columns(pl.when("has_text").then("now"), pl.when(c("has_text") & is_reference_kept).then("was"))
+    return with_text_free_paths(calls, ~(c("has_text") & is_reference_kept.fill_null(True)))
+
+
+def with_text_free_paths(divergences: pl.DataFrame, lacks_text: pl.Expr) -> pl.DataFrame:
+    """An offset is into the string at the whole path, so it goes where the path is cut."""
+    paths = divergences["path"].drop_nulls().unique()
+    cuts = {path: cut for path in paths if (cut := text_free_path(path)) != path}
+    if not cuts:
+        return divergences
+    is_cut = lacks_text & c("path").is_in(list(cuts))
+    offset = [pl.when(~is_cut.fill_null(False)).then("char_offset")] if "char_offset" in divergences else []
+    return divergences.with_columns(pl.when(is_cut).then(c("path").replace(cuts)).otherwise("path"), *offset)

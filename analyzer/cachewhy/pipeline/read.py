@@ -10,7 +10,9 @@ from cachewhy.ingest.formats import EXPECTED
 from cachewhy.ingest.formats.fields import FIELDS
 from cachewhy.ingest.intake import Intake, read_sources
 from cachewhy.ingest.logs import EMPTY
-from cachewhy.ingest.sources import Source
+from cachewhy.ingest.schedule import may_resume
+from cachewhy.ingest.sources import Source, seam
+from cachewhy.ingest.tasks import NOT_UTF8
 from cachewhy.pipeline.backlog import Backlog
 from cachewhy.pipeline.outcome import Outcome, Progress
 from cachewhy.prompts.spool import TextSpool
@@ -35,10 +37,19 @@ class RunPlan(NamedTuple):
     def stored_bytes(self) -> int:
         return sum(source.size for source in self.backlog.unread)
 
+    def remapped_logs(self, intake: Intake) -> list[str]:
+        """Those that gave something under a new field mapping, which takes the place of all that they gave before."""
+        remapped = self.backlog.remapped
+        return [log.name for log in intake.tallies.values() if log.source in remapped and log.calls + log.buckets]
+
 
 def read_logs(plan: RunPlan, workers: Workers, spool: TextSpool, outcome: Outcome) -> Intake:
     if unknown := plan.config.fields.keys() - FIELDS.keys():
         raise ConfigError(f"There is no field called {min(unknown)!r}. Choose from: {', '.join(FIELDS)}.")
+    try:
+        "".encode(plan.config.encoding or "utf-8")
+    except LookupError:
+        raise ConfigError(f"There is no encoding called {plan.config.encoding!r}. Try cp1252 or shift_jis.") from None
     total = plan.stored_bytes
 
     def advance(done: int) -> None:
@@ -49,8 +60,10 @@ def read_logs(plan: RunPlan, workers: Workers, spool: TextSpool, outcome: Outcom
         ThreadPoolExecutor(1) as meanwhile,
     ):
         loading = meanwhile.submit(prices.load)
+        seams = {one.name: meanwhile.submit(seam, one, one.size) for one in plan.backlog.unread if may_resume(one)}
         intake = read_sources(plan.backlog.unread, plan.backlog.bookmarks, plan.config, readers, spool, advance)
         loading.result()
+    intake.seams = {name: hashing.result() for name, hashing in seams.items() if not hashing.exception()}
     outcome.usage_rows = len(intake.buckets)
     _note_problems(intake, plan.backlog.unread, outcome)
     if not _is_usable(intake, outcome, plan.writer):
@@ -60,7 +73,7 @@ def read_logs(plan: RunPlan, workers: Workers, spool: TextSpool, outcome: Outcom
 
 
 def _note_problems(intake: Intake, read: list[Source], outcome: Outcome) -> None:
-    outcome.rejects = sum(len(tally.rejects) for tally in intake.tallies.values())
+    outcome.rejects = sum(tally.all_rejects for tally in intake.tallies.values())
     used = {
         t.source
         for t in intake.tallies.values()
@@ -68,10 +81,12 @@ def _note_problems(intake: Intake, read: list[Source], outcome: Outcome) -> None
     }
     named = {source.name for source in read if source.was_named and source.size}
     for tally in intake.tallies.values():
+        if NOT_UTF8 in tally.notes:
+            outcome.warnings.append(f"{tally.name}: {NOT_UTF8}")
         if tally.problem:
             problem = f"{tally.name}: {tally.problem.rstrip('.')}."
         elif tally.rejects:
-            (line, reason), count = tally.rejects[0], len(tally.rejects)
+            (line, reason), count = tally.rejects[0], tally.all_rejects
             more = f" {count - 1:,} more records were rejected." if count > 1 else ""
             problem = f"{tally.name}, line {line}: {reason}.{more}"
         else:

@@ -45,7 +45,7 @@ class Update(NamedTuple):
             fresh += new["source_file"].unique().to_list()
         store_buckets(store, intake, run_id, plan)
         if plan.backlog.unread:
-            store_logs(store, intake, plan.backlog.unread, run_id)
+            store_logs(store, intake, plan, run_id)
         return fresh
 
 

@@ -15,7 +15,11 @@ from cachewhy import zstd
 
 PAGE_BYTES = 1 << 18
 _SORTED_BYTES = 24 << 20  # less would part near-copies where many templates interleave
-_API_KEY = re.compile(rb"-(?<=\bsk-)[A-Za-z0-9_-]{20,}")  # opens with the rarest character, for a quick search
+_API_KEY = re.compile(rb"-(?<=sk-)[A-Za-z0-9_-]{20,}")  # opens with the rarest character, for a quick search
+# What stands before "sk" in a word such as "task-", as against an escape such as \n, %20 or a terminal's colour.
+_ENDS_A_WORD = re.compile(rb"[A-Za-z0-9]\Z")
+_ENDS_AN_ESCAPE = re.compile(rb"(\\[a-z]|(%|%25|=|\\x|\\u00)[0-9A-Fa-f]{2}|\\u[0-9A-Fa-f]{4}|\[[\d;]*m)\Z")
+_SURELY_A_KEY = (b"-ant-", b"-proj-", b"-svcacct-", b"-or-v1-")
 _decode = msgspec.msgpack.Decoder(dict[int, bytes]).decode
 
 # A block's payload by id: its role, a NUL, then its text or compact JSON. None where no text is kept.
@@ -33,7 +37,7 @@ def pack(payloads: Mapping[int, bytes]) -> Iterator[Page]:
     """`payloads` are in the order of the log. Sorting only stretches of it keeps a period's text in few pages."""
     for stretch in _runs(payloads.items(), _SORTED_BYTES):
         for blocks in _runs(sorted(stretch, key=lambda block: len(block[1])), PAGE_BYTES):
-            yield _page({block_id: _API_KEY.sub(_starred, payload) for block_id, payload in blocks})
+            yield _page({block_id: without_keys(payload) for block_id, payload in blocks})
 
 
 def _runs(blocks: Iterable[tuple[int, bytes]], least_bytes: int) -> Iterator[list[tuple[int, bytes]]]:
@@ -45,6 +49,10 @@ def _runs(blocks: Iterable[tuple[int, bytes]], least_bytes: int) -> Iterator[lis
             run, size = [], 0
     if run:
         yield run
+
+
+def without_keys(payload: bytes) -> bytes:
+    return _API_KEY.sub(_starred, payload)
 
 
 def unpack(data: bytes) -> dict[int, bytes]:
@@ -70,5 +78,8 @@ def _page(payloads: dict[int, bytes]) -> Page:
 
 
 def _starred(key: re.Match[bytes]) -> bytes:
+    before = key.string[max(0, key.start() - 14) : key.start() - 2]
+    if _ENDS_A_WORD.search(before) and not _ENDS_AN_ESCAPE.search(before) and not key[0].startswith(_SURELY_A_KEY):
+        return key[0]
     # The length stays, so that character offsets after a key are still exact.
     return b"-".ljust(len(key[0]), b"*")

@@ -9,7 +9,9 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
+from functools import lru_cache
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from cachewhy import DEFAULT_DB
 from cachewhy.errors import StoreError
@@ -24,8 +26,10 @@ WRITER_WAIT_SECONDS = 2.0  # for brief readers to leave, before going round them
 _WRITE = f"type duckdb, storage_version 'v1.4.0', row_group_size {ROW_GROUP_ROWS}"
 _DRAFT = f"{_WRITE}, recovery_mode 'no_wal_writes'"  # a draft that is cut off is thrown away
 _READ = "type duckdb, read_only"
+_COPY = "upgraded.duckdb"
 _OWNER_ONLY = 0o600
 _DISK_FULL = (errno.ENOSPC, errno.EFBIG, errno.EDQUOT)
+_ONLY_LOGGED = "The disk is full. This run is stored, partly in %s. Keep that file, and free some space."
 # File locks belong to a process, and closing any of its connections would drop them all.
 _one_at_a_time = threading.RLock()
 
@@ -41,11 +45,43 @@ def reading(db: Location, selection: Selection = EVERYTHING) -> Iterator[Connect
     path = database_path(db)
     if not path.exists():
         raise StoreError(f"There is no database at {path}. Run `cachewhy analyze LOGS` first, or name one with --db.")
-    with _interruptible(), _one_at_a_time, _read_only(path) as connection:
-        schema.check_readable(connection)
+    with _interruptible(), _one_at_a_time, _readable(path) as connection:
         if selection != EVERYTHING:
             narrow(connection, selection)
         yield connection
+
+
+@contextmanager
+def _readable(path: Path) -> Iterator[Connection]:
+    """Reading never changes a file, so one from an earlier version is read through a private, upgraded copy."""
+    with _read_only(path) as connection:
+        schema.check_readable(connection)
+        if schema.is_current(connection):
+            yield connection
+            return
+        folder = _upgraded_copy(path, tuple(_stamps(path)))
+    with _read_only(Path(folder.name, _COPY)) as connection:
+        connection.path = path
+        yield connection
+
+
+@lru_cache(1)
+def _upgraded_copy(path: Path, stamps: tuple[tuple[int, int], ...]) -> "TemporaryDirectory[str]":
+    folder = TemporaryDirectory(prefix="cachewhy-")  # removed when it leaves the cache, or the program ends
+    copy = Path(folder.name, _COPY)
+    _copy(path, copy)
+    with closing(Connection(copy, _WRITE)) as connection:
+        connection.rows("begin")
+        schema.upgrade(connection)
+        connection.rows("commit; checkpoint")
+    return folder
+
+
+def _copy(path: Path, copy: Path) -> None:
+    _wal(copy).unlink(missing_ok=True)
+    shutil.copyfile(path, copy)
+    with suppress(FileNotFoundError):
+        shutil.copyfile(_wal(path), _wal(copy))
 
 
 class Writer:
@@ -114,7 +150,7 @@ class Writer:
             with suppress(Locked):
                 held = _patiently(self._final, _WRITE, WRITER_WAIT_SECONDS)
             if held:
-                with self._begun(held) as connection:
+                with self._begun(held, is_in_place=True) as connection:
                     # DuckDB would create its log, which holds prompt text, readable by everyone.
                     _wal(self._final).touch(self._final.stat().st_mode & 0o777)
                     yield connection
@@ -123,16 +159,25 @@ class Writer:
                     yield connection
 
     @contextmanager
-    def _begun(self, connection: Connection) -> Iterator[Connection]:
+    def _begun(self, connection: Connection, is_in_place: bool = False) -> Iterator[Connection]:
         with closing(connection):
             connection.rows(f"set temp_directory = {literal(str(self.scratch / 'spill'))}; begin")
+            if is_in_place:  # so that a failure of the commit cannot be one of a checkpoint within it
+                connection.rows("set checkpoint_threshold = '1TB'")
+            is_safe = False
             try:
                 yield connection
-                connection.rows("commit; checkpoint")
+                connection.rows("commit")
+                is_safe = is_in_place  # it is in the write-ahead log, which every reader takes into account
+                connection.rows("checkpoint")
             except StoreError as error:
-                if any(os.strerror(code) in str(error) for code in _DISK_FULL):
+                is_full = any(os.strerror(code) in str(error) for code in _DISK_FULL)
+                if is_full and is_safe:
+                    logging.getLogger("cachewhy").warning(_ONLY_LOGGED, _wal(self._final))
+                elif is_full:
                     raise _unwritable(self._final, "the disk is full") from None
-                raise
+                else:
+                    raise
 
     @contextmanager
     def _replacing(self) -> Iterator[None]:
@@ -140,10 +185,7 @@ class Writer:
         while True:
             _patiently(self._final, _READ, READER_WAIT_SECONDS).close()
             before = _stamps(self._final)
-            _wal(self._draft).unlink(missing_ok=True)
-            shutil.copyfile(self._final, self._draft)  # not under the lock, which closing the file would drop
-            with suppress(FileNotFoundError):
-                shutil.copyfile(_wal(self._final), _wal(self._draft))
+            _copy(self._final, self._draft)  # not under the lock, which closing the file would drop
             with _read_only(self._final) as guard:
                 if _stamps(self._final) != before:
                     continue

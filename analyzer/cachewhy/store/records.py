@@ -81,7 +81,9 @@ def list_former_logs(store: Connection, pattern: str) -> None:
     """Give each former name that holds records a row among the logs, and none to the others."""
     store.rows("delete from internal.logs where regexp_matches(source_file, $pattern)", pattern=pattern)
     store.rows(
-        r"""insert into internal.logs
+        r"""insert into internal.logs (
+            source_file, stored_in, format, records, failed_calls, replayed_responses, notes, run_id
+        )
         select source_file, source_file, any_value(format), count(*), 0, 0, [],
             regexp_extract(source_file, '(\d+)\)$', 1)
         from (

@@ -40,7 +40,6 @@ def is_current(connection: Connection) -> bool:
 
 
 def check_readable(connection: Connection) -> None:
-    """Reading never migrates: an older file is read through the views that it carries."""
     if _stamp(connection)[0] == 0:
         raise StoreError(f"{connection.path} holds no analysis. Run `cachewhy analyze LOGS` first.")
 

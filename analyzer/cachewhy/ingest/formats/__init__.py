@@ -49,7 +49,8 @@ PRODUCERS: tuple[type[Format], ...] = (
 FORMATS: tuple[type[Format], ...] = (*PRODUCERS, Exchange, Table)  # the open-ended ones take what is left
 EXPECTED = (
     'Expected JSON lines such as {"timestamp": ..., "request": {...}, "response": {"usage": {...}}}, '
-    "a table with token columns, or an export listed in docs/formats.md."
+    "a table with token columns, or an export listed in docs/formats.md. "
+    "Name a table's own columns as in --field input_tokens=COLUMN."
 )
 
 

@@ -14,6 +14,7 @@ from cachewhy.ingest.apis.responses import as_response, call_of
 from cachewhy.ingest.batch import Batch, Tally
 from cachewhy.ingest.rows import Row
 from cachewhy.ingest.sources import Source
+from cachewhy.words import shortened
 
 # What a record of the wrong shape raises on its way through a format.
 UNUSABLE = (ValueError, TypeError, LookupError, AttributeError, ArithmeticError, RecursionError)
@@ -63,7 +64,7 @@ class Format(ABC):
             yield
         except UNUSABLE as error:
             reason = error if isinstance(error, ValueError) else "a field has an unexpected shape"
-            self.batch.tally.rejects.append((self.batch.line, f"{name}: {reason}"[:200]))
+            self.batch.tally.reject(self.batch.line, shortened(f"{name}: {reason}"))
 
     def finish(self) -> None:  # noqa: B027
         """Called after the log's last record."""

@@ -20,6 +20,7 @@ _ALL_WROTE = (
 
 class BatchFile(Format):
     name = "batch"
+    resumes = False
     _writers = _readers = 0
 
     @staticmethod

@@ -67,10 +67,10 @@ INPUTS = ("uncached_tokens", "prompt_tokens", "input_tokens")
 
 _ONLY_AT_THE_TOP = frozenset(map(folded, FIELDS["requests"]))  # further down, they are rate limits and the like
 _WORTH_NAMING = ("model", "timestamp", "read_tokens")
-_MOST_NAMED = 8
+_MOST_NAMED, _MOST_COMPARED = 8, 200
 _CACHE_COUNT = re.compile(r"(cach.*tok(ens?)?|tok.*cach(ed?)?|cached|cache(hits|creat.*|writ.*|read.*))$")
 _UNREAD = (
-    "The column {} looks like a cache count, and was not read. Name it with --field read_tokens= or write_tokens=."
+    "The column {!r} looks like a cache count, and was not read. Name it with --field read_tokens= or write_tokens=."
 )
 
 Columns = dict[str, tuple[str, ...]]  # the fields that a row has, each with its keys for it
@@ -123,8 +123,8 @@ def doubts(keys: tuple[str, ...], found: Columns) -> list[str]:
     has_cache_counts = "read_tokens" in found and "write_tokens" in found
     notes = [_UNREAD.format(key) for key in unused if _CACHE_COUNT.search(key) and not has_cache_counts]
     missing = [name for name in _WORTH_NAMING if name not in found]
-    leaves = (key for key in unused if not any(key in other and key != other for other in keys))
-    if missing and (named := ", ".join(islice(leaves, _MOST_NAMED))):
+    leaves = (key for key in unused if not any(key in other and key != other for other in keys[:_MOST_COMPARED]))
+    if missing and (named := ", ".join(map(repr, islice(leaves, _MOST_NAMED)))):
         advice = f"If it is among {named}, name it as in --field {missing[0]}=COLUMN."
         notes.append(f"A table has no column that is known to be its {' or '.join(missing)}. {advice}")
     return notes

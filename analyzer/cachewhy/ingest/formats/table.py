@@ -1,44 +1,42 @@
 """Any other table of calls or of totals, in JSON, CSV or Parquet, by common column names or the user's mapping."""
 
-from collections.abc import Callable
+import re
 from functools import lru_cache
 
 import polars as pl
 
 from cachewhy.call_frames import CACHED_TOKENS
-from cachewhy.calls import EXCLUDES, INCLUDES, UNCLEAR, Bucket, Call
+from cachewhy.calls import EXCLUDES, INCLUDES, UNCLEAR, Call
 from cachewhy.config import Config
 from cachewhy.ingest.apis.usage import COUNTS, exclusive, first, inclusive
 from cachewhy.ingest.batch import Batch, Tally
 from cachewhy.ingest.formats.base import Format
 from cachewhy.ingest.formats.exchange import is_failure
-from cachewhy.ingest.formats.fields import INPUTS, Columns, columns_in, doubts, flattened
+from cachewhy.ingest.formats.fields import INPUTS, Columns, columns_in, describe, doubts, flattened
+from cachewhy.ingest.formats.table_totals import Counted, are_totals, bucket_of, period_seconds
 from cachewhy.ingest.rows import Row
-from cachewhy.ingest.secrets import joined_tags, key_name
 from cachewhy.ingest.sources import Source
-from cachewhy.providers.names import provider_named, provider_of_model
 from cachewhy.times import elapsed_ms, seconds
+from cachewhy.words import shortened
 
-_HOUR, _DAY = 3600, 86_400
+_MOST_DOUBTS = 3
 _COUNTS = (*INPUTS, *COUNTS[1:])
 _ASK = (
     "it cannot be told whether its input count includes the cached tokens. Pass --input-includes-cache if it does "
-    "(as at OpenAI) or --input-excludes-cache if not (as at Anthropic)"
+    "(as at OpenAI) or --input-excludes-cache if not (as at Anthropic), or name the column with --field prompt_tokens= "
+    "or uncached_tokens="
 )
-# By field, the attribute of a call that it fills, and how it is read.
-_DETAILS: dict[str, tuple[str, Callable[..., object]]] = {
-    "id": ("request_id", Row.text),
-    "model": ("model", Row.text),
-    "duration_ms": ("duration_ms", Row.number),
-    "first_token_ms": ("first_token_ms", Row.number),
-    "provider": ("provider", lambda row, *keys: provider_named(row.text(*keys))),
-    "template": ("label", Row.text),
-    "conversation": ("conversation", Row.text),
-    "scope": ("scope", Row.text),
-    "service": ("service", Row.text),
-    "api_key": ("api_key", lambda row, *keys: key_name(row.text(*keys))),
-    "tags": ("tags", lambda row, *keys: joined_tags(row.json(*keys))),
+# Plain names, which are counts where they hold numbers and text where they do not.
+_PLAIN_INPUTS = {"input": "inputtokens", "in": "inputtokens", "prompt": "prompttokens", "uncached": "uncachedtokens"}
+_PLAIN_OTHERS = {
+    **dict.fromkeys(("output", "out", "completion"), "outputtokens"),
+    **dict.fromkeys(("cached", "cache", "read", "reads", "cachedinput", "cachehit", "cachehits"), "readtokens"),
+    **dict.fromkeys(("write", "writes", "written", "cachecreate"), "writetokens"),
+    "total": "totaltokens",
+    "calls": "requests",
 }
+_PLAIN_OUTPUTS = ("output", "out", "completion", "outputtokens", "completiontokens")
+_IS_A_COUNT = re.compile(r"\d[\d,. ']*")
 
 
 class Table(Format):
@@ -48,15 +46,20 @@ class Table(Format):
     def __init__(self, batch: Batch, source: Source) -> None:
         super().__init__(batch, source)
         self._columns = lru_cache(256)(self._find_columns)
+        self._counted: list[Counted] = []
 
     @staticmethod
     def claims(row: Row, config: Config) -> bool:
         is_our_report = row.has("schema_version", "coverage", "findings")
-        return not is_our_report and not columns_in(tuple(flattened(row).fields), config).keys().isdisjoint(INPUTS)
+        has = columns_in(tuple(flattened(row).fields), config)
+        return not is_our_report and (not has.keys().isdisjoint(INPUTS) or _has_plain_counts(row))
 
     def read(self, record: bytes) -> None:
         row = flattened(Row(record)) if record.find(b"{", 1) > 0 else Row(record)
         has = self._columns(tuple(row.fields))
+        if has.keys().isdisjoint(INPUTS) and _has_plain_counts(row):
+            row = _with_full_names(row)
+            has = self._columns(tuple(row.fields))
         plain, prompt, either, read, *rest = [row.count(*has[name]) if name in has else None for name in _COUNTS]
         given = first(plain, prompt, either)
         has_failed = "status" in has and is_failure(row.text(*has["status"]))
@@ -64,20 +67,41 @@ class Table(Format):
             self.batch.tally.failed_calls += 1
             return
         if given is None:
-            raise ValueError("it has no input token count")
+            raise ValueError("it has no input token count; name that with --field input_tokens=COLUMN")
         includes = self.batch.config.input_includes_cache if plain is None else False
         call = (inclusive if includes else exclusive)(given, read, *rest)
         _describe(call, row, has)
         if includes is None and call.prompt_tokens > given:
             call.convention = _convention(call, given, row, has, is_named_inclusive=prompt is not None)
-        if "requests" in has and _is_a_total(call, row, has):
-            self.batch.add_bucket(_total(call, given, row, has))
+        if "requests" in has and not call.request_id and type(row.get(*has["requests"])) not in (dict, list):
+            call.source_line = self.batch.line
+            self._counted.append(Counted(call, given, row.count(*has["requests"]), row, has))
         else:
-            self.add(call, _body(row, has), row.text(*has["url"]) if "url" in has else None)
+            self._add_call(call, row, has)
+
+    def finish(self) -> None:
+        is_total = are_totals(self._counted)
+        starts = {one.call.started_at for one in self._counted if one.call.started_at}
+        seconds = period_seconds(starts) if is_total and starts else None
+        for one in self._counted:
+            self.batch.line = one.call.source_line
+            with self.part("a row"):
+                if not is_total:
+                    self._add_call(one.call, one.row, one.columns)
+                elif one.call.convention == UNCLEAR:
+                    raise ValueError(_ASK)
+                elif start := one.call.started_at:
+                    self.batch.add_bucket(bucket_of(one, start, seconds))
+                else:
+                    raise ValueError("it is a total, and has no time; name that with --field timestamp=COLUMN")
+
+    def _add_call(self, call: Call, row: Row, has: Columns) -> None:
+        self.add(call, _body(row, has), row.text(*has["url"]) if "url" in has else None)
 
     def _find_columns(self, keys: tuple[str, ...]) -> Columns:
         found = columns_in(keys, self.batch.config)
-        self.batch.tally.notes.update(doubts(keys, found))
+        if len(self.batch.tally.notes) < _MOST_DOUBTS and not found.keys().isdisjoint(INPUTS):
+            self.batch.tally.note(map(shortened, doubts(keys, found)))
         return found
 
     @staticmethod
@@ -100,10 +124,7 @@ class Table(Format):
 
 
 def _describe(call: Call, row: Row, has: Columns) -> None:
-    for field, keys in has.items():
-        if field in _DETAILS:
-            attribute, read = _DETAILS[field]
-            setattr(call, attribute, read(row, *keys))
+    describe(call, row, has)
     timestamp = has.get("timestamp", ())
     if timestamp[:2] == ("time", "date") and len(clock := row.text("time") or "") < len("2026-12-01T09:00"):
         call.started_at = seconds(f"{row.text('date') or ''} {clock}")
@@ -133,22 +154,16 @@ def _body(row: Row, has: Columns) -> object:
     return body if isinstance(body, dict) else None
 
 
-def _is_a_total(call: Call, row: Row, has: Columns) -> bool:
-    """A row of one call is a total too where it starts at midnight, as the others in a table of days do."""
-    if call.request_id or type(row.get(*has["requests"])) in (dict, list):
-        return False
-    return (row.count(*has["requests"]) or 0) > 1 or bool(call.started_at and not call.started_at % _DAY)
+def _is_a_count(value: object) -> bool:
+    return type(value) is int or (isinstance(value, str) and bool(_IS_A_COUNT.fullmatch(value)))
 
 
-def _total(call: Call, given: int, row: Row, has: Columns) -> Bucket:
-    if call.convention == UNCLEAR:
-        raise ValueError(_ASK)
-    if not (start := call.started_at):
-        raise ValueError("it is a total of several calls, and has no time; name that with --field timestamp=COLUMN")
-    end = row.time(*has.get("ended_at", ())) or start + (_HOUR if start % _DAY else _DAY)
-    prompt = given if call.convention == INCLUDES else call.prompt_tokens
-    counts = (prompt, call.read_tokens, call.write_tokens, call.long_write_tokens, call.output_tokens)
-    provider = call.provider or provider_of_model(call.model) or "unknown"
-    bucket = Bucket(start, end, provider, call.model, row.count(*has["requests"]), *counts)
-    bucket.flags, bucket.api_key, bucket.scope = call.flags, call.api_key, call.scope
-    return bucket
+def _has_plain_counts(row: Row) -> bool:
+    """Two counts under plain names. One alone could be anything."""
+    return all(any(_is_a_count(row.fields.get(name)) for name in names) for names in (_PLAIN_INPUTS, _PLAIN_OUTPUTS))
+
+
+def _with_full_names(row: Row) -> Row:
+    names = _PLAIN_INPUTS | _PLAIN_OTHERS
+    is_count = {key for key in names.keys() & row.fields.keys() if row.get(key) is None or _is_a_count(row.get(key))}
+    return Row({names[key] if key in is_count else key: value for key, value in row.fields.items()})

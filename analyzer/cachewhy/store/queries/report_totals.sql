@@ -1,8 +1,8 @@
 -- One row: the selected calls in sum.
 select
     count(*) as requests,
-    min(started_at) as first_at,
-    max(started_at) as last_at,
+    coalesce(min(started_at) filter (not has_stray_time), min(started_at)) as first_at,
+    coalesce(max(started_at) filter (not has_stray_time), max(started_at)) as last_at,
     sum(prompt_tokens)::bigint as prompt_tokens,
     sum(read_tokens)::bigint as read_tokens,
     sum(write_tokens)::bigint as write_tokens,
@@ -21,6 +21,9 @@ select
     count(*) filter (has_contradictory_counts) as contradictory,
     count(*) filter (read_tokens is null) as without_cache_counts,
     count(*) filter (started_at is null) as without_time,
+    count(*) filter (has_stray_time) as with_stray_time,
+    min({'at': started_at, 'file': source_file, 'line': source_line}) filter (has_stray_time) as first_stray,
+    count(*) filter (has_impossible_output) as with_impossible_output,
     count(*) filter (is_cut) as with_cut_bodies,
     count(*) filter (is_rebuilt and has_body) as with_rebuilt_bodies
 from requests

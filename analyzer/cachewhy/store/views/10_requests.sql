@@ -51,6 +51,7 @@ select
     is_read_unexplained, -- Whether no logged write explains the read
     flags & 1 != 0 as has_contradictory_counts, -- Whether the logged counts did not add up
     flags & 4096 != 0 as has_stray_time, -- Whether its time is far from all others, and so moves no period or pace
+    flags & 8192 != 0 as has_impossible_output, -- Whether the logged output count was far too large, and is left out
     flags & 128 != 0 as has_estimated_writes, -- Whether the write count was worked out from a cost
     billed_usd is null and is_price_estimated as is_price_estimated, -- Whether the price list had no exact entry
     dialect is not null as has_body, -- Whether the request body was logged

@@ -29,6 +29,7 @@ select
     tier, -- A price tier other than the standard one, such as batch
     scope, -- The workspace or project
     api_key, -- The key's name or id
+    service, -- The application, where a table of totals names it
     source_file, -- The export that the row came from
     source_line -- The line in it, from 1
 from buckets

@@ -16,8 +16,8 @@ with totals as (
         avg((abs(predicted_read_tokens - read_tokens) < 128)::integer) filter (read_tokens > 0) as reproduced,
         avg(first_token_ms) filter (cause = 'hit') as hit_ms,
         avg(first_token_ms) filter (cause not in ('hit', 'unknown')) as miss_ms,
-        min(started_at) as first_seen_at,
-        max(started_at) as last_seen_at
+        min(started_at) filter (not has_stray_time) as first_seen_at,
+        max(started_at) filter (not has_stray_time) as last_seen_at
     from requests
     group by template_id
 )

@@ -1,0 +1,78 @@
+"""Tells a table of totals from a table of calls, and finds the period and the labels of each of its rows."""
+
+import json
+import math
+import re
+from calendar import monthrange
+from collections.abc import Collection
+from datetime import UTC, datetime
+from itertools import pairwise
+from typing import NamedTuple
+
+from xxhash import xxh3_64_hexdigest
+
+from cachewhy.calls import INCLUDES, Bucket, Call
+from cachewhy.ingest.formats.fields import Columns
+from cachewhy.ingest.rows import Row, folded
+from cachewhy.providers.names import provider_of_model
+
+_MINUTE, _HOUR, _DAY = 60, 3600, 86_400
+_CLOCK_CHANGE = _HOUR  # by which a local day can be shorter or longer
+_NOT_LABELS = ("timestamp", "ended_at", "model", "provider", "service", "scope", "api_key")
+_IS_A_LABEL = re.compile(r"(?!\d{4}-\d\d-\d\d)(?!(US[D$]|N/A|null)$).*[^\W\d_]", re.IGNORECASE)  # no time or amount
+
+
+class Counted(NamedTuple):
+    """A row with a count of requests. Only the whole table shows whether it is a call or a total."""
+
+    call: Call
+    given_tokens: int  # its input count, as written
+    requests: int | None
+    row: Row
+    columns: Columns
+
+
+def are_totals(rows: list[Counted]) -> bool:
+    """A table in which every row counts one call is of totals only if all of them start on the hour."""
+    is_on_the_hour = all(one.call.started_at and not one.call.started_at % _HOUR for one in rows)
+    return is_on_the_hour or any((one.requests or 0) > 1 for one in rows)
+
+
+def period_seconds(starts: Collection[float]) -> int | None:
+    """The length of the periods that begin at these times. None for calendar months."""
+    first = min(starts)
+    step = math.gcd(*(round(start - first) for start in starts))
+    if not step:
+        return _HOUR if first % _DAY else _DAY
+    least_gap = min(later - earlier for earlier, later in pairwise(sorted(starts)))
+    if all(datetime.fromtimestamp(start, UTC).day == 1 for start in starts) and least_gap > 27 * _DAY:
+        return None
+    if step == 7 * _DAY and len(starts) > 2:
+        return step
+    if least_gap >= _DAY - _CLOCK_CHANGE and len({start % _DAY for start in starts}) <= 2:
+        return _DAY
+    return max(_MINUTE, math.gcd(step, _HOUR))
+
+
+def bucket_of(one: Counted, start: float, seconds: int | None) -> Bucket:
+    call, month = one.call, datetime.fromtimestamp(start, UTC)
+    end = one.row.time(*one.columns.get("ended_at", ()))
+    end = end or start + (seconds or monthrange(month.year, month.month)[1] * _DAY)
+    prompt = one.given_tokens if call.convention == INCLUDES else call.prompt_tokens
+    counts = (prompt, call.read_tokens, call.write_tokens, call.long_write_tokens, call.output_tokens)
+    provider = call.provider or provider_of_model(call.model) or "unknown"
+    bucket = Bucket(start, end, provider, call.model, one.requests, *counts)
+    bucket.flags, bucket.api_key, bucket.scope, bucket.service = call.flags, call.api_key, call.scope, call.service
+    bucket.tier, bucket.labels = call.tier, _labels(one)
+    return bucket
+
+
+def _labels(one: Counted) -> str | None:
+    """Any other column with a word in it may be what the table is grouped by. Only hashes are kept."""
+    own = {folded(key) for field in _NOT_LABELS for key in one.columns.get(field, ())}
+    found = {
+        xxh3_64_hexdigest(key.encode()): xxh3_64_hexdigest(str(value).strip().encode())
+        for key, value in one.row.fields.items()
+        if key not in own and isinstance(value, str | int) and (key.endswith("id") or _IS_A_LABEL.match(str(value)))
+    }
+    return json.dumps(found, sort_keys=True) if found else None

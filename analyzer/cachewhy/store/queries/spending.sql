@@ -1,0 +1,69 @@
+-- One row: the fields of store.budgets.Spending, for the $seconds up to the newest call whose time is not stray.
+-- Aggregate exports stand in where there are no calls, or where they go on for a whole period after the last call.
+with newest as (
+    select
+        (select max(usual_time(started_at, flags)) from internal.calls) as call_at,
+        (select max(ended_at) from selected_buckets) as export_at,
+        exists (from internal.calls) as has_calls
+),
+
+period as (
+    select
+        coalesce(export_at - $seconds > call_at + 86400, export_at is not null and not has_calls) as is_exported,
+        case when is_exported then export_at else coalesce(call_at, 0) end - $seconds as since
+    from newest
+),
+
+-- It has no end, as a time that looks stray may be the first of a new day.
+calls as (
+    select * from requests, period where coalesce(epoch(started_at) >= since, true) and not is_exported
+),
+
+of_calls as (
+    select
+        hit_ratio(read_tokens, prompt_tokens) as hit_ratio,
+        sum(prompt_tokens) as tokens,
+        sum(prompt_tokens) filter (read_tokens is not null) / tokens as share_with_reads,
+        sum(wasted_write_usd) as wasted_usd,
+        -- A provider that charges nothing for writes reports none, and wastes none.
+        sum(prompt_tokens) filter (
+            wasted_write_usd is not null
+            or (read_tokens is not null and write_tokens is null and cost_usd is not null and model not ilike '%claude%')
+        ) / tokens as share_with_waste,
+        count(*) filter (write_tokens > 0 and wasted_write_usd is null) as unpriced_writers,
+        sum(prompt_tokens) filter (cause != 'unknown' and input_cost_usd is not null) / tokens as share_judged
+    from calls
+),
+
+of_exports as (
+    select
+        hit_ratio(read_tokens, prompt_tokens) as hit_ratio,
+        sum(prompt_tokens) filter (read_tokens is not null) / sum(prompt_tokens) as share_with_reads
+    from usage_buckets, period
+    where epoch(ended_at) > since
+),
+
+-- One that began earlier counts if it has only now been found, unless this is the first run to find anything.
+new_findings as (
+    select
+        max(coalesce(saving_usd_per_day, saving_usd)) as worst_new_finding_usd,
+        count(*) filter (saving_usd is null) as unpriced_findings
+    from findings, period
+    where status != 'resolved' and coalesce(
+        epoch(first_seen_at) >= since or (
+            epoch(last_seen_at) >= since and status != 'ongoing'
+            and (select count(*) > 1 from internal.runs where new_requests > 0)
+        ),
+        status != 'ongoing'
+    )
+)
+
+select
+    coalesce(of_calls.hit_ratio, of_exports.hit_ratio) as hit_ratio,
+    coalesce(of_calls.share_with_reads, of_exports.share_with_reads, 0) as share_with_reads,
+    wasted_usd,
+    coalesce(share_with_waste, 0) as share_with_waste,
+    unpriced_writers,
+    coalesce(share_judged, 0) as share_judged,
+    new_findings.*
+from of_calls, of_exports, new_findings
