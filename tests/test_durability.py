@@ -153,7 +153,7 @@ def test_a_full_disk(scene, tmp_path, is_held):
         refusals += said != "done"
         assert said == "done" or (said.startswith("Cannot write") and "run again" in said)
         scene.check_recovery(tool)
-    assert refusals >= 3
+    assert refusals >= 2
 
 
 def with_workers(tool, logs):

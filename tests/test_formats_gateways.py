@@ -134,7 +134,10 @@ CASES = {
     "har converse stream": har(entry(in_base64(frames([{"role": "assistant"}, {"usage": CONVERSE}])), BEDROCK_URL)),
     "har brotli": har(entry(in_base64(pyarrow.compress(answer(), "brotli", asbytes=True)), headers=BROTLI)),
     "har said to be brotli": har(entry(in_base64(answer()), headers=BROTLI)),
-    "har usage in headers": har(entry({"text": '{"completion": "Hi"}'}, BEDROCK_URL, headers=COUNT_HEADERS)),
+    "har usage in headers": har(
+        entry({"text": '{"completion": "Hi"}'}, BEDROCK_URL, headers=COUNT_HEADERS)
+        | {"startedDateTime": "2026-12-01T09:07:00Z"}  # with no id, its time tells it from the other cases
+    ),
     "har polly": har(entry(polly())),
     "helicone anthropic": lines(helicone("ANTHROPIC", 100), helicone("ANTHROPIC", 0, cache_reference_id="a-1")),
     "helicone openai": lines(helicone("OPENAI", 1000), helicone("OPENAI", 0, response_status=-2)),

@@ -94,13 +94,13 @@ def test_a_prefix_is_read_like_a_folder_and_only_once(tool, bucket, local):
     assert cachewhy.prune(source=bucket.url("app/day3.zip"), db=tool.db)["requests"].item() == 40
 
 
-def test_a_large_object_is_read_in_ranges_and_resumed(tool, bucket, local, monkeypatch):
+def test_a_large_object_is_read_in_ranges_and_again_when_replaced(tool, bucket, local, monkeypatch):
     monkeypatch.setattr(schedule, "SMALL_FILE_BYTES", 100_000)
     monkeypatch.setattr(schedule, "PART_BYTES", 100_000)
     for days in (day(1), day(1) + day(2, True) + day(3)):
         bucket.put("all.jsonl", json_lines(days))
         outcome = tool.analyze(bucket.url("all.jsonl"))
-    assert (outcome.new_requests, outcome.duplicates) == (80, 0)
+    assert (outcome.new_requests, outcome.duplicates) == (80, 40)
     assert results(tool)[:3] == results(local)[:3]
 
 

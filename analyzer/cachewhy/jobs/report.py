@@ -143,8 +143,6 @@ def timeline(stored: Connection, first_at: datetime, last_at: datetime) -> tuple
 def notes(stored: Connection, totals: Row, templates: list[Row], coverage: Row) -> list[str]:
     """What limits these figures, and what to do about it."""
     models = ", ".join(sorted(totals["unpriced_models"] or ())[:10])
-    first = totals["first_stray"]
-    stray = first and f"{moment(first['at'])} in {first['file']}, line {first['line']}"
     counts = totals | {
         "without_bodies": totals["requests"] - totals["with_bodies"],
         "partial": sum(template["is_partial"] for template in templates),
@@ -173,7 +171,7 @@ def notes(stored: Connection, totals: Row, templates: list[Row], coverage: Row) 
         "with_estimated_price": "Calls whose price is an estimate, as the price list has no exact entry: {}.",
     }
     found = [
-        wording.format(f"{counts[key]:,}", models=models, stray=stray)
+        wording.format(f"{counts[key]:,}", models=models, stray=totals["first_stray"])
         for key, wording in wordings.items()
         if counts[key]
     ]

@@ -24,8 +24,8 @@ from cachewhy.store.connection import Connection
 from cachewhy.store.database import Location, reading, writing
 from cachewhy.store.lookups import distinct_blocks, stored_texts
 from cachewhy.store.records import copies_outside, promote_copies
-from cachewhy.templates.names import FREE_FORM, TOOL_PREFIX
 from cachewhy.store.runs import set_settings_hash
+from cachewhy.templates.names import FREE_FORM, TOOL_PREFIX
 from cachewhy.times import time_bound
 from cachewhy.words import QUOTE_LEFT_OUT, QUOTED
 

@@ -22,7 +22,8 @@ select
     count(*) filter (read_tokens is null) as without_cache_counts,
     count(*) filter (started_at is null) as without_time,
     count(*) filter (has_stray_time) as with_stray_time,
-    min({'at': started_at, 'file': source_file, 'line': source_line}) filter (has_stray_time) as first_stray,
+    min(format('{} UTC in {}, line {}', strftime(started_at, '%Y-%m-%d %H:%M'), source_file, source_line))
+    filter (has_stray_time) as first_stray,
     count(*) filter (has_impossible_output) as with_impossible_output,
     count(*) filter (is_cut) as with_cut_bodies,
     count(*) filter (is_rebuilt and has_body) as with_rebuilt_bodies
