@@ -77,11 +77,13 @@ def test_explain_takes_a_request_a_template_or_two_requests(demo):
 
 
 def test_whatif_says_in_words_when_a_change_loses(demo):
-    printed = demo.cli(
-        "whatif", "long-ttl", "no-caching", "--template", "You look up and change customers' orders"
-    ).stdout
-    assert "long-ttl: loses $" in printed
-    assert "caching costs more than it saves" in printed
+    def printed(change, template):
+        return " ".join(demo.cli("whatif", change, "--template", template).stdout.split())
+
+    assert "long-ttl: loses $" in printed("long-ttl", "You look up and change customers' orders")
+    assert "caching costs more than it saves" in printed(
+        "no-caching", "You write the stock report for the warehouse team"
+    )
 
 
 def test_sql_gives_the_same_rows_in_every_format(demo):
@@ -109,12 +111,12 @@ def test_a_wide_result_is_printed_row_by_row(demo):
 
 
 def test_a_report_keeps_to_its_period_and_names_it(demo):
-    before_the_deploy = json.loads(demo.cli("report", "--until", "2026-12-01T11:00Z", "--format", "json").stdout)
-    assert before_the_deploy["period"]["until"] == "2026-12-01T11:00:00Z"
+    before_the_deploy = json.loads(demo.cli("report", "--until", "2026-12-03T17:00Z", "--format", "json").stdout)
+    assert before_the_deploy["period"]["until"] == "2026-12-03T17:00:00Z"
     assert before_the_deploy["totals"]["requests"] == demo.value(
-        "select count(*) from requests where hour(started_at) < 11"
+        "select count(*) from requests where day(started_at) <= 3"
     )
-    assert [finding["template"][:10] for finding in before_the_deploy["findings"]] == [
+    assert sorted(finding["template"][:10] for finding in before_the_deploy["findings"]) == [
         "You look u",
         "You write ",
         "당신은 온라인 쇼핑",

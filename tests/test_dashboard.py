@@ -67,7 +67,7 @@ def test_links_open_a_finding_and_a_request(page, app, demo):
     visit(page, f"{app}/templates?template={finding['finding_id']}")
     expect(page.locator(".cw h1")).to_have_text(finding["template"])
     visit(page, f"{app}/divergence?request={finding['example_request_id']}")
-    expect(page.locator("pre.tokens").first).to_contain_text("고객 이름")
+    expect(page.locator("pre.tokens").first).to_contain_text("고객 번호")
     assert "\ufffd" not in page.locator(".diff").inner_text()
     page.get_by_role("link", name="First").click()
     expect(page.get_by_text("Request 1 of")).to_be_visible()

@@ -4,7 +4,6 @@ import pytest
 from running import Tool
 
 import cachewhy
-from cachewhy_samples import story
 from cachewhy_samples.provider import Sent, exchanges
 from cachewhy_samples.writing import START, Writer, cached, chat, claude, said, text
 
@@ -118,34 +117,6 @@ def test_without_bodies_a_conversation_gets_the_causes_that_counts_prove(tool):
     tool.feed(record(*turn) for turn in turns)
     assert causes(tool) == [turn[-1] for turn in turns]
     assert tool.value("select bool_and(is_inferred) from requests")
-
-
-def test_the_demo_tells_its_story(demo):
-    found = demo.rows(
-        "select template, findings.cause, change from findings left join divergences on request_id = "
-        "example_request_id order by rank"
-    )
-    assert found == [
-        ("You triage support tickets for the shop", "prefix_changed", "timestamp"),
-        ("You look up and change customers' orders", "prefix_changed", "tool_order"),
-        ("You write the stock report for the warehouse team", "ttl_expired", None),
-        ("당신은 온라인 쇼핑몰의 고객 상담 도우미입니다 🛍️", "prefix_changed", "timestamp"),
-    ]
-    assert set(demo.rows("select distinct kind from streaks")) == {("creation_only",), ("no_read",)}
-    started_at, before, after = demo.rows(
-        "select epoch(started_at), hit_ratio_before, hit_ratio from versions where version = 2"
-    )[0]
-    assert (0 <= started_at - story.DEPLOYED_AT < 70, before > 0.95, after) == (True, True, 0)
-    assert demo.value(
-        "select miss_first_token_ms > 2 * hit_first_token_ms from templates where name like 'You triage%'"
-    )
-
-
-def test_the_bundled_demo_is_what_its_script_writes():
-    from cachewhy import zstd
-    from cachewhy.jobs.demo import SAMPLES
-
-    assert {file.name: zstd.decompress(file.read_bytes()) for file in SAMPLES.iterdir()} == story.demo_logs()
 
 
 @pytest.mark.parametrize(

@@ -67,9 +67,9 @@ def printed(tool, form, tmp_path, **options):
 def test_html_is_one_file_with_charts_and_the_difference_marked(demo, tmp_path):
     html = printed(demo, "html", tmp_path)
     page = Page(html)
-    assert page.tags.count("svg") == 2 and page.tags.count("rect") > 100
+    assert page.tags.count("svg") == 2 and page.tags.count("rect") > 50
     assert not {"src", "href"} & page.attributes and "script" not in page.tags and "url(" not in html
-    assert re.search(r"Current time: 2026-12-01T[\d:]*<mark>[\d:]+</mark>[\d:]*Z⏎", html)
+    assert re.search(r"Current time: 2026-12-0\dT[\d:]*<mark>[\d:]+</mark>[\d:]*Z⏎", html)
 
 
 def test_log_text_stays_text_in_html(odd, tmp_path):

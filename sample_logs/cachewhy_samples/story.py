@@ -1,11 +1,9 @@
-"""The demo's synthetic traffic: a working day at an online shop. `python -m cachewhy_samples.story` writes it again."""
+"""A working day of five applications with filler text, at any length, for tests and benchmarks."""
 
 from collections.abc import Iterator
-from pathlib import Path
 
-from cachewhy import zstd
-from cachewhy_samples.provider import Sent, exchanges
-from cachewhy_samples.writing import START, Writer, cached, chat, claude, clock, json_lines, said
+from cachewhy_samples.provider import Sent
+from cachewhy_samples.writing import START, Writer, cached, chat, claude, clock, said
 
 HOURS = 8
 DEPLOYED_AT = START + 3 * 3600
@@ -76,19 +74,3 @@ def stock_report(writer: Writer, hours: float = HOURS) -> Iterator[Sent]:
 
 
 APPLICATIONS = (coding_agent, support_triage, order_assistant, korean_helpdesk, stock_report)
-
-
-def demo_logs() -> dict[str, bytes]:
-    logs = {}
-    for application in APPLICATIONS:
-        name = application.__name__
-        records = exchanges(application(Writer(name)), name)
-        logs[f"{name}.jsonl.zst"] = json_lines(record | {"tags": ["synthetic"]} for record in records)
-    return logs
-
-
-if __name__ == "__main__":
-    folder = Path(__file__).parent / "demo"
-    folder.mkdir(exist_ok=True)
-    for file_name, content in demo_logs().items():
-        (folder / file_name).write_bytes(zstd.compress(content, 19))
