@@ -121,7 +121,7 @@ SPELLINGS = {
     "wrapped": lines({"timestamp": AT, "request": {"url": "/v1", "body": BODY}, "response": {"body": answer()}}),
     "vertex": lines({"logging_time": AT, "full_request": json.dumps(BODY), "full_response": json.dumps(answer())}),
     "portkey": lines({"id": "p", "created_at": AT, "request": BODY, "response": answer(), "cost": 3, "ai_org": "a"}),
-    "answer as text": lines({"timestamp": AT, "request": BODY, "response": "[1] Yes", "usage": ANTHROPIC}),
+    "answer as text": lines({"id": "t", "timestamp": AT, "request": BODY, "response": "[1] Yes", "usage": ANTHROPIC}),
     "log prefix": "2026-12-01 09:00:00 INFO " + lines(exchange(request=BODY)),
     "csv": as_csv(exchange(request=BODY, status=200)),
 }

@@ -21,9 +21,16 @@ SAMPLES = {path.stem: path for path in sorted((ROOT / "sample_logs" / "formats")
 WITH_BODIES = ("exchange", "litellm", "bedrock", "har", "helicone", "batch", "langfuse", "langsmith", "opentelemetry")
 
 
+def content(sample):
+    """A file's bytes, or those of each file in a folder."""
+    if sample.is_file():
+        return sample.read_bytes()
+    return {path.relative_to(sample).as_posix(): path.read_bytes() for path in sample.rglob("*.json*")}
+
+
 @pytest.fixture(scope="module")
 def samples(tmp_path_factory):
-    return Cases(tmp_path_factory.mktemp("samples"), {name: path.read_bytes() for name, path in SAMPLES.items()})
+    return Cases(tmp_path_factory.mktemp("samples"), {name: content(path) for name, path in SAMPLES.items()})
 
 
 def test_every_format_has_a_sample_and_a_row_in_the_docs():
@@ -34,8 +41,8 @@ def test_every_format_has_a_sample_and_a_row_in_the_docs():
 
 
 def test_samples_are_what_the_writers_write(tmp_path):
-    written = {name: path.read_text("utf-8") for name, path in write_samples(tmp_path).items()}
-    assert written == {name: path.read_text("utf-8") for name, path in SAMPLES.items()}
+    written = {name: content(path) for name, path in write_samples(tmp_path).items()}
+    assert written == {name: content(path) for name, path in SAMPLES.items()}
 
 
 @pytest.mark.parametrize("name", WRITERS)
@@ -49,7 +56,7 @@ def test_sample_is_claimed_by_exactly_one_format(name, tmp_path):
     assert claims == {name.partition(".")[0]}
 
 
-@pytest.mark.parametrize("name", sorted(WRITERS.keys() - {"cost-export"}))
+@pytest.mark.parametrize("name", sorted(SAMPLES.keys() - {"cost-export"}))
 def test_sample_has_the_totals_of_its_traffic(samples, name):
     expected = totals_of(sample_records(name))
     if name.startswith("anthropic"):
@@ -61,7 +68,7 @@ def test_sample_has_the_totals_of_its_traffic(samples, name):
     assert all(row["cost_usd"] > 0 for row in samples.of(name) + samples.of(name, "usage_buckets"))
 
 
-@pytest.mark.parametrize("name", [name for name in WRITERS if name.startswith(WITH_BODIES)])
+@pytest.mark.parametrize("name", [*(name for name in WRITERS if name.startswith(WITH_BODIES)), "claude-code-bodies"])
 def test_sample_with_bodies_shows_the_timestamp(samples, name):
     last = max(samples.of(name), key=lambda row: row["source_line"])
     assert last["cause"] == "prefix_changed"

@@ -10,7 +10,7 @@ from cachewhy.calls import Bucket, Call
 from cachewhy.config import Config
 from cachewhy.frames import stacked, with_categories
 from cachewhy.ingest.apis.requests import PromptReader, Request
-from cachewhy.ingest.completion import complete
+from cachewhy.ingest.completion import complete, flag_unknown_lifetime
 from cachewhy.ingest.limits import LISTED_REJECTS, NOTES
 from cachewhy.prompts.pages import Page, pack
 from cachewhy.prompts.sketch import Sketch
@@ -69,7 +69,7 @@ class Batch:
         self.line, self.record = 0, b""
         self.tally = Tally("", "", None)
         self.links: dict[str, str] = {}  # what a format's `combine` needs from records that are no calls
-        self._rules = Rulebook(config)
+        self.rules = Rulebook(config)
         self._tallies: list[Tally] = []
         self._calls: list[Call] = []
         self._frames: list[pl.DataFrame] = []
@@ -92,7 +92,9 @@ class Batch:
         """Complete a call from its request and URL, and keep it."""
         complete(call, request, url)
         if request:
-            self._prompts.attach(call, request, self._rules[call.provider, call.model])
+            self._prompts.attach(call, request, self.rules[call.provider, call.model])
+        if call.write_tokens and call.long_write_tokens is None:
+            flag_unknown_lifetime(call, self.rules[call.provider, call.model])
         call.source_line = call.source_line or self.line
         self._calls.append(call)
         self.tally.calls += 1

@@ -4,12 +4,14 @@ from functools import lru_cache
 from pathlib import PureWindowsPath
 from typing import Any
 
-from cachewhy.calls import REGIONAL, Call
+from cachewhy.calls import ESTIMATED_PRICE, REGIONAL, REMAPPED, Call
 from cachewhy.ingest.apis.bodies import Request
 from cachewhy.ingest.apis.settings import with_setting
 from cachewhy.ingest.rows import Row, as_dict
+from cachewhy.prompts.layout import markers
 from cachewhy.providers.clients import client_named, client_of_cache_key
 from cachewhy.providers.names import endpoint, provider_of_model, region_costs_more
+from cachewhy.providers.rules import Rules
 
 _LONGEST_NAME, _MOST_WORDS_IN_A_NAME = 200, 3
 
@@ -30,6 +32,13 @@ def complete(call: Call, request: Request | None, url: str | None) -> None:
         _from_request(call, request)
     elif call.tier and call.tier != "batch":  # with no body, the response shows what was asked for
         call.settings = with_setting(call.settings, "speed" if call.tier == "fast" else "service_tier", call.tier)
+
+
+def flag_unknown_lifetime(call: Call, rules: Rules) -> None:
+    """For writes with no split by lifetime. They are priced as short-lived, which is a guess unless a body shows it."""
+    is_shown = call.prompt and (not call.flags & REMAPPED or markers(call.prompt.layout))
+    if rules.long_lifetime_seconds and not is_shown:
+        call.flags |= ESTIMATED_PRICE
 
 
 def _from_request(call: Call, request: Request) -> None:

@@ -137,7 +137,7 @@ def _members(name: str, stream: Stream, allowance: _Allowance, given: str, depth
         elif head[257:262] == b"ustar":
             for path, read in _tarred(stream):
                 yield from inside(f"{name}!{path}", read)
-        elif not head.startswith(b"PAR1") and (encoding := _encoding(head, given)) != "utf-8":
+        elif not head.startswith((b"PAR1", b"SQLite format")) and (encoding := _encoding(head, given)) != "utf-8":
             # A byte-order mark leaves no doubt about the encoding, so a bad character there is only damage.
             text = io.TextIOWrapper(stream, encoding, "replace" if "utf" in encoding else "strict", newline="")
             yield Member(name, Stream(_Unwrapped(lambda size: text.read(_STEP_BYTES).encode(), allowance), HEAD_BYTES))

@@ -16,7 +16,7 @@ from cachewhy.ingest.limits import JSON_DEPTH, RECORD_BYTES, UNUSABLE_LINES_IN_A
 
 MORE_PAGES = "An export says has_more: true. Unless its later pages were read too, the totals fall short."
 
-_ALWAYS_LISTS = re.compile("observations|resourceSpans|batches|logEvents")
+_ALWAYS_LISTS = re.compile("observations|resourceSpans|resourceLogs|batches|logEvents")
 _LISTS = re.compile("data|entries|events|records|results|items|rows|runs|spans|logs|calls|requests|post|patch")
 _ABOUT_A_PAGE = ("meta", "metadata", "pagination", "summary")
 _ENVELOPES = ("log", "trace", "result", "data")
@@ -24,7 +24,7 @@ _RECORD_KEY = re.compile(
     "id|usage|req|request(_body|_id|_json)?|response|url|ts|timestamp|start_time|starting_at|dotted_order|traceID"
     "|(input|prompt)_tokens"
 )
-_OF_A_CALL = re.compile("(?i)token|usage|model|time|message|span|choices|candidates|content|request|response")
+_OF_A_CALL = re.compile("(?i)token|usage|model|time|message|span|scopeLogs|choices|candidates|content|request|response")
 _DEEPEST_WRAPPER = 6
 _HELD_BYTES = 64 << 20
 _GAP = re.compile(rb"[\s,:]*")

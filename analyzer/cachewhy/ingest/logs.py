@@ -23,6 +23,7 @@ from cachewhy.ingest.limits import (
     too_long,
 )
 from cachewhy.ingest.sources import Source
+from cachewhy.ingest.sqlite import MAGIC, sqlite_records
 from cachewhy.ingest.tables import Record, csv_records, find_header, parquet_records
 
 EMPTY = "it is empty"
@@ -106,6 +107,8 @@ def _identify(log: Log, member: Member, stream: Stream, config: Config, most_lin
         return
     if head.startswith(b"PAR1"):
         records = parquet_records(seekable(stream))
+    elif head.startswith(MAGIC):
+        records = sqlite_records(stream)
     elif _is_a_document(head):
         records = _document(stream, log.notes)
     elif not head.startswith(b"{") and (header := find_header(head, lambda rows: recognise(rows, config))):

@@ -16,6 +16,7 @@ _BLANK = frozenset(("", "null", "NULL", "None", "--", "-", "n/a", "N/A", "NA", "
 _GROUPED = re.compile(r"[1-9]\d{0,2}([,. '\u00a0\u202f\u2019])\d{3}(\1\d{3})*([.,]0{1,2})?")
 _PLAIN_NUMBER = re.compile(r"[-+\d.e]+")
 _DOTTED_THOUSANDS = re.compile(r"[1-9]\d{0,2}\.\d{3}")
+_TYPED_NUMBERS = frozenset(("intValue", "doubleValue"))
 _decode_object = msgspec.json.Decoder(dict[str, Any]).decode
 
 
@@ -120,6 +121,8 @@ class Row:
     def number(self, *names: str) -> float | None:
         if (value := self.get(*names)) is None:
             return None
+        if (typed := as_dict(value)).keys() & _TYPED_NUMBERS:  # OTLP's form, which Langfuse keeps for a zero
+            value = next(iter(typed.values()))
         if isinstance(value, str):
             value = _plain_number(value)
         try:

@@ -29,6 +29,7 @@ _NOT_A_LOG = re.compile(
     r"(^|/)(\.[^/]*|__MACOSX/.*|\.git/.*|cachewhy\.toml|amazon-bedrock-logs-permission-check[^/]*)$"
     r"|\.cachewhy-scratch/|\.duckdb(\.\w+)?$|\.meta\.json$"
     r"|(^|/)data/[0-9a-f]{8}-[0-9a-f-]{27}[^/]*_(in|out)put[^/]*$"
+    r"|\.db-(wal|shm)$|(^|/)[0-9a-f-]{36}\.request\.json$"
 )
 
 
@@ -63,7 +64,7 @@ class Bookmark(NamedTuple):
 
 
 def is_beside_the_logs(path: str) -> bool:
-    """Hidden files, our own files, and bodies that a Bedrock log refers to."""
+    """Hidden files, our own files, and a database's journal, and bodies that a log refers to."""
     return bool(_NOT_A_LOG.search(path.replace(os.sep, "/")))
 
 
@@ -143,6 +144,7 @@ def _walk(root: Path) -> Iterator[Source]:
 
     for folder, folders, names in os.walk(root, onerror=refuse, followlinks=True):
         folders[:] = [name for name in sorted(folders) if is_new(Path(folder, name))]
+        _leave_out_indexed_bodies(folders, names)
         for location in filterfalse(is_beside_the_logs, (f"{folder}{os.sep}{name}" for name in sorted(names))):
             try:
                 if S_ISREG((status := os.stat(location)).st_mode):  # noqa: PTH116 - a Path takes three times as long
@@ -151,6 +153,15 @@ def _walk(root: Path) -> Iterator[Source]:
                 raise
             except OSError:  # a link that leads nowhere, or a file rotated away this instant
                 continue
+
+
+def _leave_out_indexed_bodies(folders: list[str], names: list[str]) -> None:
+    """Claude Code and Codex write bodies as files of their own, which are read through the log that lists them."""
+    if "index.jsonl" in names and any(name.endswith(".request.json") for name in names):
+        names[:] = [name for name in names if not name.endswith((".request.json", ".response.json"))]
+    if "trace.jsonl" in names and "manifest.json" in names and "payloads" in folders:
+        folders.remove("payloads")
+        names[:] = ["trace.jsonl"]
 
 
 def _file(location: str, status: os.stat_result, was_named: bool) -> Source:

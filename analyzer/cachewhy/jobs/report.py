@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 from importlib.metadata import version
 
 from cachewhy import __version__
+from cachewhy.providers.prices import old_prices_note
 from cachewhy.store import Row
 from cachewhy.store.connection import Connection, query
 from cachewhy.store.selection import Selection
@@ -37,6 +38,7 @@ def stored_report(stored: Connection, selection: Selection) -> Report:
     exports, coverage = usage_exports(stored), read_coverage(stored)
     times = [row[key] for row in (totals, exports or {}) for key in ("first_at", "last_at") if row.get(key)]
     since, until = (at and datetime.fromtimestamp(at, UTC) for at in selection[:2])
+    old_prices = old_prices_note(max(times, default=None))
     return Report(
         {"since": since, "until": until, "first_at": min(times, default=None), "last_at": max(times, default=None)},
         coverage,
@@ -46,7 +48,7 @@ def stored_report(stored: Connection, selection: Selection) -> Report:
         cause_counts(stored),
         stored.records("select * from regressions"),
         exports,
-        [*_left_out(stored, selection), *notes(stored, totals, templates, coverage)],
+        [*_left_out(stored, selection), *notes(stored, totals, templates, coverage), *filter(None, [old_prices])],
         {"cachewhy": __version__, "genai-prices": version("genai-prices")},
     )
 
@@ -168,7 +170,8 @@ def notes(stored: Connection, totals: Row, templates: list[Row], coverage: Row) 
         "with_rebuilt_bodies": "Calls whose body the logger rebuilt: {}. Paths are into the rebuilt body. It may lack "
         "cache markers, and key order is never blamed.",
         "with_estimated_writes": "Calls whose write count is an estimate from their billed cache cost: {}.",
-        "with_estimated_price": "Calls whose price is an estimate, as the price list has no exact entry: {}.",
+        "with_estimated_price": "Calls whose price is an estimate, as the price list has no exact entry or the log "
+        "does not show how long their writes last: {}.",
     }
     found = [
         wording.format(f"{counts[key]:,}", models=models, stray=totals["first_stray"])

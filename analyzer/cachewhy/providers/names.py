@@ -54,7 +54,9 @@ _MAKERS = {
 }
 _URL = re.compile(r"(?:\w+://)?(?:[^/@]*@)?(?P<host>[^/:?]*)[^/?]*(?P<path>[^?]*)")
 _MODEL_IN_PATH = re.compile(r"/model/(.+)/(?:converse|invoke)|/models/([^/:]+):|/deployments/([^/]+)/")
-_REGION = re.compile(r"bedrock[\w-]*\.([\w-]+)\.|^([\w-]+)-aiplatform\.|^(\w\w)\.api\.openai\.com")
+_REGION = re.compile(
+    r"bedrock[\w-]*\.([\w-]+)\.|^([\w-]+)-aiplatform\.|^(\w\w)\.api\.openai\.com|^aiplatform\.(\w+)\.rep\."
+)
 _MAIN_HOSTS = ("api.", "openrouter.", "generativelanguage.", "bedrock-runtime.amazonaws.")
 _REGION_COSTS_MORE = re.compile(r"(opus|sonnet|haiku)-(4-[5-9]|[5-9])|fable|mythos|gpt-(5\.[4-9]|[6-9])")
 
@@ -106,6 +108,14 @@ def _listed() -> "list[Provider]":
 @lru_cache(1024)
 def provider_of_model(model: str | None) -> str | None:
     return next((provider for pattern, provider in _MAKERS.items() if re.search(pattern, (model or "").lower())), None)
+
+
+@lru_cache(1024)
+def real_model(logged: str | None, answered: str | None, provider: str | None) -> str | None:
+    """The response's model, where a logger gives the name of a deployment, a profile or an alias in its place."""
+    is_a_stand_in = provider == "azure" or not provider_of_model(logged) or "inference-profile/" in (logged or "")
+    is_regional_id = "anthropic." in (logged or "")  # which also tells the price
+    return answered if is_a_stand_in and not is_regional_id and provider_of_model(answered) else logged or answered
 
 
 def region_costs_more(provider: str | None, model: str | None) -> bool:

@@ -2,9 +2,11 @@
 
 import re
 import tomllib
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime
 from functools import cache
+from importlib.metadata import distribution
 from importlib.resources import files
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from cachewhy.config import Config, UserPrice
@@ -16,6 +18,7 @@ if TYPE_CHECKING:
 _AFFIXES = re.compile(r"^(models/|.*publishers/[^/]+/models/)|\[1m\]$")
 _RATES = ("input_mtok", "cache_read_mtok", "cache_write_mtok", "cache_write_1h_mtok", "output_mtok")
 _WRITE_MULTIPLE = 1.25
+_FRESH_DAYS = 45
 
 
 class Band(NamedTuple):
@@ -80,6 +83,26 @@ class PriceList:
             band = Band(above, plain, plain if read is None else read, write, long_write, output or 0, searches, False)
             bands.append(_scaled(band, multiple, is_estimate))
         return bands
+
+
+def price_list_date() -> date:
+    """The last day on which the installed price list is known to have been current."""
+    installed, known = distribution("genai-prices"), _gaps()["listed"]
+    if installed.version == known["version"]:
+        return date.fromisoformat(str(known["on"]))
+    written_at = Path(str(installed.locate_file("genai_prices/data.py"))).stat().st_mtime
+    return datetime.fromtimestamp(written_at, UTC).date()
+
+
+def old_prices_note(last_call_at: datetime | None) -> str | None:
+    """A warning for the report, if the calls are much newer than the prices."""
+    listed_on = price_list_date()
+    if not last_call_at or (days := (last_call_at.date() - listed_on).days) <= _FRESH_DAYS:
+        return None
+    return (
+        f"The price list dates from {listed_on}, {days:,} days before the last call. Get newer prices with "
+        "`pip install --upgrade genai-prices` (docs/configuration.md)."
+    )
 
 
 def load() -> None:

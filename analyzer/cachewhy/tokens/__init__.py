@@ -42,6 +42,10 @@ def pieces(text: str) -> list[Piece]:
     return found
 
 
+def count_tokens(text: str) -> int:
+    return len(_encoding().encode_ordinary(text))
+
+
 def token_at(text: str, offset: int) -> str | None:
     return next((piece.text for piece in pieces(text) if piece.start + len(piece.text) > offset), None)
 

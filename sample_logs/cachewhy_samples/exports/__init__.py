@@ -8,6 +8,7 @@ sample_logs/formats/ again.
 from pathlib import Path
 
 from cachewhy_samples.exports import gateways, traces, transcripts, usage
+from cachewhy_samples.exports.folders import FOLDER_WRITERS, write_folder
 from cachewhy_samples.exports.logged import Export, as_csv, as_document, each
 from cachewhy_samples.provider import Json, Sent, exchanges
 from cachewhy_samples.writing import START, Writer, cached, claude, clock, said
@@ -39,13 +40,14 @@ WRITERS = {
     "codex": Export("jsonl", transcripts.codex),
     "gemini-cli": Export("jsonl", transcripts.gemini_cli),
     "opencode": Export("json", each(transcripts.opencode), _ARRAY),
+    "pi": Export("jsonl", transcripts.pi),
 }
-_MODELS = {"openai-usage": "gpt-5.6", "codex": "gpt-5.6", "gemini-cli": "gemini-2.5-pro"}
+_MODELS = {"openai-usage": "gpt-5.6", "codex": "gpt-5.6", "codex-trace": "gpt-5.6", "gemini-cli": "gemini-2.5-pro"}
 
 
 def sample_records(name: str) -> list[Json]:
     """Three healthy calls, then three with the time in their system prompt. Each sample has a day of its own."""
-    writer, start = Writer(name), START + 86_400 * sorted(WRITERS).index(name)
+    writer, start = Writer(name), START + 86_400 * [*sorted(WRITERS), *FOLDER_WRITERS].index(name)
     rules, traffic = writer.prose(1150), []
     for number in range(6):
         at = start + 40 * number
@@ -58,4 +60,5 @@ def sample_records(name: str) -> list[Json]:
 
 
 def write_samples(folder: Path) -> dict[str, Path]:
-    return {name: write(sample_records(name), folder / f"{name}.{write.suffix}") for name, write in WRITERS.items()}
+    files = {name: write(sample_records(name), folder / f"{name}.{write.suffix}") for name, write in WRITERS.items()}
+    return files | {name: write_folder(name, sample_records(name), folder / name) for name in FOLDER_WRITERS}

@@ -62,3 +62,13 @@ def opencode(call: Logged) -> Json:
     times = {"created": round(1000 * call.start), "completed": round(1000 * call.end)}
     info = {"id": call.id, "sessionID": SESSION, "role": "assistant", "time": times, "modelID": call.model}
     return {"info": info | counts, "parts": [{"type": "step-finish", **counts}]}
+
+
+def pi(calls: Iterable[Logged]) -> Iterator[Json]:
+    for number, call in enumerate(calls):
+        if not number:
+            yield {"type": "session", "version": 3, "id": SESSION, "timestamp": iso(call.start), "cwd": "/synthetic"}
+        usage = {"input": call.plain, "output": call.output, "cacheRead": call.read, "cacheWrite": call.write}
+        answer = {"role": "assistant", "provider": call.provider, "model": call.model, "responseId": call.id}
+        message = answer | {"usage": usage, "timestamp": round(1000 * call.start)}
+        yield {"type": "message", "id": f"{number:08x}", "timestamp": iso(call.end), "message": message}

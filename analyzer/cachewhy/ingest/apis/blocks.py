@@ -134,6 +134,9 @@ class Splitter:
         marker = at.UNMARKED
         if len(message) > 2 or not parts:
             marker = _take_marker(message)
+            if "call_id" in message or "encrypted_content" in message:  # a client may send these back without either
+                message.pop("id", None)
+                message.pop("status", None)
             rest = {k: v for k, v in message.items() if v and (k not in _NOT_PROMPT or not role)}
             if rest or not parts:
                 parts.append(self._data(role, rest, 0, at.UNMARKED, at.MESSAGE_FIELDS | at.DATA))

@@ -96,6 +96,11 @@ def as_request(logged: object) -> Request | None:
     return Request(messages=decoded) if isinstance(decoded, list) else as_request(decoded)
 
 
+def known_fields(parameters: dict[str, Any]) -> dict[str, Any]:
+    """Those that belong in a body, of the parameters that a tracer logged along with its client's own options."""
+    return {name: value for name, value in parameters.items() if name in _FIELD_DECODERS and value is not None}
+
+
 def request_from(fields: dict[str, Raw], keeps_unlisted: bool = True) -> Request:
     """For a body with a field of an unknown name, or of an odd shape. The latter is left out."""
     known, unlisted = {}, {}

@@ -8,17 +8,18 @@ from xxhash import xxh3_64_intdigest
 from cachewhy.calls import (
     BODY_TOO_SMALL,
     EXPLICIT_ONLY,
-    MULTI_PASS,
     PREWARM,
     SERVER_STATE,
     TOP_LEVEL_MARKER,
     TRUNCATED,
+    UNCLEAR,
     Call,
     Prompt,
 )
 from cachewhy.ingest.apis.blocks import LONG_LIFETIMES, TOOLS_ROLE, Part, Splitter, joined, lifetime
 from cachewhy.ingest.apis.bodies import Request, as_request
 from cachewhy.ingest.apis.settings import NULL, settings_of
+from cachewhy.ingest.apis.sizes import is_too_small, remove_doubled_cache
 from cachewhy.ingest.apis.wordings import Wordings
 from cachewhy.prompts import layout as at
 from cachewhy.providers.rules import Rules
@@ -26,8 +27,6 @@ from cachewhy.providers.rules import Rules
 __all__ = ["PromptReader", "Request", "as_request"]
 
 _NOTHING = Part()
-# What a provider may add to a prompt unseen: its own instructions, and those for using tools.
-_HIDDEN_TOKENS = 2000
 
 
 class PromptReader:
@@ -36,6 +35,7 @@ class PromptReader:
     def __init__(self) -> None:
         self.splitter = Splitter()
         self._verbatim = Splitter(self.splitter.payloads, keeps_billing_line=True)
+        self._token_counts: dict[int, int] = {}
         self.wordings = Wordings(self.splitter.payloads)
 
     def attach(self, call: Call, request: Request, rules: Rules) -> None:
@@ -77,9 +77,11 @@ class PromptReader:
             call.client, call.client_version = "claude-code", version or call.client_version
             if not rules.strips_billing_line:
                 instructions = instructions[at.WIDTH :]  # the line is in the prompt, but tells no template from another
-        if not hides_text and _is_too_small(call, layout):
+        if not hides_text and is_too_small(call, layout):
             call.flags |= TRUNCATED | BODY_TOO_SMALL
             return
+        if call.convention == UNCLEAR and instructions and not hides_text:
+            remove_doubled_cache(call, whole, split.payloads, self._token_counts)
 
         if request.cache_control:
             layout = at.with_marker(layout, lifetime(request.cache_control))
@@ -101,13 +103,6 @@ class PromptReader:
             call.long_write_tokens = _long_writes(call, layout)
 
 
-def _is_too_small(call: Call, layout: bytes) -> bool:
-    """Whether the body has less than a byte for each token. Prose has four, and even random text has more than one."""
-    if call.flags & (SERVER_STATE | MULTI_PASS) or call.prompt_tokens - _HIDDEN_TOKENS <= sum(at.block_sizes(layout)):
-        return False
-    return at.MEDIA not in at.block_kinds(layout)  # a file may be worth any number of tokens
-
-
 def _dialect(request: Request) -> tuple[str, Raw, list[Raw] | str | None]:
     if request.messages:
         return "messages" if request.inferenceConfig is NULL else "converse", request.system, request.messages
@@ -124,7 +119,7 @@ def _flags(request: Request, options: dict[str, Any]) -> int:
         request.previous_response_id
         or request.previous_interaction_id
         or request.conversation
-        or request.thread
+        or (request.thread and request.thread != {"type": "create"})
         or request.cachedContent
         or request.cached_content
     )

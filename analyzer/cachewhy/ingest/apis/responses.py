@@ -7,7 +7,7 @@ from typing import Any
 
 import msgspec
 
-from cachewhy.calls import Call
+from cachewhy.calls import ESTIMATED_PRICE, Call
 from cachewhy.ingest.apis.usage import Usage, call_from, tier_named
 from cachewhy.times import seconds
 
@@ -16,6 +16,9 @@ _USAGE_KEYS = ("usage", "usageMetadata", "usage_metadata", "amazon-bedrock-invoc
 _CACHE_COUNTS = ("cache_read_input_tokens", "cache_creation_input_tokens")
 _WRAPPERS = ("message", "response", "x_groq", "data", "interaction", "chunk")
 _ANSWER_KEYS = ("content", "choices", "candidates")  # which a stream sends in pieces
+# Anthropic bills a refusal that comes before any output only in these categories. Checked 2027-01-04 at
+# https://platform.claude.com/docs/en/build-with-claude/refusals-and-fallback/pricing
+_BILLED_REFUSALS = ("bio", "frontier_llm", "reasoning_extraction")
 _FIELD_AT_FAULT = re.compile(r"at `\$\.(\w+)")
 
 
@@ -23,6 +26,7 @@ class _Block(msgspec.Struct, gc=False):
     """One part of an answer, or what holds such parts. Its text is skipped."""
 
     type: str | None = None
+    trigger: dict[str, Any] | None = None  # why a model declined, in a `fallback` block
     toolUse: "_Block | None" = None
     functionCall: "_Block | None" = None
     message: "_Block | None" = None
@@ -45,6 +49,7 @@ class Response(msgspec.Struct, gc=False):
     created_at: Any = None
     createTime: Any = None
     service_tier: str | None = None
+    serviceTier: dict[str, Any] | None = None
     provider: str | None = None  # the upstream that OpenRouter chose
     diagnostics: dict[str, Any] | None = None
     prompt_cache_diagnostics: dict[str, Any] | None = None
@@ -97,14 +102,22 @@ def without_odd_field(fields: dict[str, Any], error: msgspec.ValidationError) ->
 def call_of(response: Response) -> Call | None:
     """None when the response reports no usage."""
     usage = response.usage or response.usageMetadata or response.usage_metadata
+    is_billing_known = not (usage and usage.iterations) or _drop_free_attempts(usage, response)
     if not usage or not (call := call_from(usage)):
         return None
+    if not is_billing_known:
+        call.flags |= ESTIMATED_PRICE
+    refusal = response.stop_details
+    if refusal and refusal.get("type") == "refusal" and _is_free(call.output_tokens, refusal) and not call.other_passes:
+        call.billed_usd = 0.0
     call.request_id = str(response.id) if response.id else response.responseId or response.response_id
     call.model = response.model or response.modelVersion or response.model_version
     if created := response.created or response.created_at or response.createTime:
         call.started_at = seconds(created)
     if response.service_tier:
         call.tier = call.tier or tier_named(response.service_tier)
+    elif response.serviceTier:
+        call.tier = tier_named(_text(response.serviceTier.get("type")))
     if response.diagnostics:
         call.diagnostic = _text((response.diagnostics.get("cache_miss_reason") or {}).get("type"))
     elif response.prompt_cache_diagnostics:
@@ -116,6 +129,24 @@ def call_of(response: Response) -> Call | None:
     if answer := response.content or response.choices or response.output or response.candidates:
         call.tool_calls = tool_calls_in(answer)
     return call
+
+
+def _drop_free_attempts(usage: Usage, response: Response) -> bool:
+    """Take the declined attempts that were not billed out of the usage. False if the response does not say which."""
+    passes = usage.iterations or []
+    if len(passes) < 2 or passes[-1].type != "fallback_message":
+        return True
+    blocks = response.content if isinstance(response.content, list) else []
+    triggers = [block.trigger for block in blocks if block.trigger is not None]
+    if len(triggers) != len(passes) - 1:
+        return all(attempt.output_tokens for attempt in passes[:-1])
+    billed = [one for one, why in zip(passes, triggers, strict=False) if not _is_free(one.output_tokens, why)]
+    usage.iterations = [*billed, passes[-1]]
+    return True
+
+
+def _is_free(output_tokens: int | None, refusal: dict[str, Any]) -> bool:
+    return not output_tokens and refusal.get("category") not in _BILLED_REFUSALS
 
 
 def tool_calls_in(answer: list[_Block] | _Block | str | None) -> int:
@@ -132,7 +163,7 @@ def tool_calls_in(answer: list[_Block] | _Block | str | None) -> int:
 def _events(text: str) -> Iterator[Any]:
     """The events that can hold an id or usage. A torn last event is what a cut stream looks like."""
     for number, data in enumerate(_EVENT_DATA.findall(text)):
-        if number == 0 or "sage" in data or "Metrics" in data:
+        if number == 0 or "sage" in data or "Metrics" in data or "fallback" in data:
             try:
                 yield msgspec.json.decode(data)
             except msgspec.DecodeError:
@@ -152,6 +183,8 @@ def _merged(events: Iterable[Any]) -> dict[str, Any]:
                     usage |= {k: v for k, v in counts.items() if v not in _SAID_NOTHING or usage.get(k) is None}
                     if latency := counts.get("invocationLatency"):
                         merged["metrics"] = {"latencyMs": latency, "firstByteLatency": counts.get("firstByteLatency")}
+            if isinstance(block := part.get("content_block"), dict) and block.get("type") == "fallback":
+                merged.setdefault("content", []).append(block)
             merged |= {key: part[key] for key in _MERGED_KEYS if part.get(key)}
     return {key: value for key, value in merged.items() if key not in _USAGE_KEYS} | {"usage": usage or None}
 
@@ -171,6 +204,8 @@ def _parts(event: Any) -> Iterator[dict[str, Any]]:
         for key in _WRAPPERS:
             if key in event:
                 yield from _parts(event[key])
+        if isinstance(delta := event.get("delta"), dict):
+            yield {"stop_details": delta.get("stop_details")}
         if isinstance(choices := event.get("choices"), list):  # Moonshot's usage is in the last choice
             yield from ({"usage": choice.get("usage")} for choice in choices if isinstance(choice, dict))
         if isinstance(metadata := event.get("metadata"), dict) and "usage" in metadata:  # not a caller's own labels

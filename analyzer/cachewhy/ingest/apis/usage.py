@@ -14,6 +14,7 @@ T = TypeVar("T")
 MOST_TOKENS = 10**14
 Count = Annotated[int, msgspec.Meta(ge=0, le=MOST_TOKENS)] | None
 COUNTS = ("prompt_tokens", "read_tokens", "write_tokens", "long_write_tokens", "output_tokens")
+_FILLED = ("output_tokens", "tier", "request_id", "model", "billed_usd", "tool_calls", "diagnostic", "route", "scope")
 _PRICE_TIERS = ("batch", "flex", "priority", "ultrafast", "fast")
 
 
@@ -39,7 +40,11 @@ class _LangChainDetails(_Lifetimes, gc=False):
     cache_creation: Count = None
     # The name of a price tier goes in front of the key
     priority_cache_read: Count = None
+    priority_cache_creation: Count = None
+    priority: Count = None
     flex_cache_read: Count = None
+    flex_cache_creation: Count = None
+    flex: Count = None
 
 
 class _ConverseLifetime(msgspec.Struct, gc=False, rename="camel"):
@@ -96,6 +101,8 @@ class Usage(msgspec.Struct, gc=False):
     thoughtsTokenCount: Count = None
     toolUsePromptTokenCount: Count = None
     serviceTier: str | None = None
+    trafficType: str | None = None
+    traffic_type: str | None = None
     prompt_token_count: Count = None
     cached_content_token_count: Count = None
     candidates_token_count: Count = None
@@ -115,7 +122,9 @@ def call_from(usage: Usage) -> Call | None:
         if usage.input_tokens_details:
             return _openai(usage, usage.input_tokens, usage.input_tokens_details, usage.output_tokens)
         if usage.input_token_details:
-            return _langchain(usage.input_tokens, usage.input_token_details, usage.output_tokens)
+            call = _langchain(usage.input_tokens, usage.input_token_details, usage.output_tokens)
+            call.tier = _langchain_tier(usage.input_token_details)
+            return call
         return _anthropic_passes(usage, usage.iterations) if usage.iterations else _anthropic(usage)
     if usage.inputTokens is not None or usage.inputTokenCount is not None:
         return _bedrock(usage)
@@ -138,6 +147,27 @@ def exclusive(plain: int, read: int | None, write: int | None, long_write: int |
     if long_write and long_write > (write or 0):
         long_write = write or 0
     return Call(plain + (read or 0) + (write or 0), read, write, long_write, output)
+
+
+def reconciled(logged: Call | None, original: Call | None) -> Call | None:
+    """One call from a logger's own counts and the provider's response beside them, each filling the other's gaps.
+
+    The response decides the input counts if it has cache counts, since a logger may have changed what they mean.
+    """
+    if not (logged and original):
+        return logged or original
+    has_cache_counts = original.read_tokens is not None or original.write_tokens is not None
+    kept, other = (original, logged) if has_cache_counts else (logged, original)
+    for name in _FILLED:
+        if getattr(kept, name) is None:
+            setattr(kept, name, getattr(other, name))
+    if kept.write_tokens is None and (kept.read_tokens or 0) + (other.write_tokens or 0) <= kept.prompt_tokens:
+        kept.write_tokens = other.write_tokens
+    if kept.long_write_tokens is None and kept.write_tokens == other.write_tokens:
+        kept.long_write_tokens = other.long_write_tokens
+    if (other.output_tokens or 0) > (kept.output_tokens or 0):  # a stream's first usage has next to no output
+        kept.output_tokens = other.output_tokens
+    return kept
 
 
 @lru_cache(64)
@@ -174,16 +204,17 @@ def _anthropic(usage: Usage) -> Call:
 def _anthropic_passes(usage: Usage, iterations: list[Usage]) -> Call:
     """Compaction and advisor passes are billed, but left out of the top-level counts."""
     call = _anthropic(usage)
-    if len(iterations) == 1 and iterations[0].type == "message":
+    if len(iterations) == 1 and iterations[0].type in ("message", "fallback_message"):
         return call
     passes = [_anthropic(iteration) for iteration in iterations]
     for count in COUNTS:
         setattr(call, count, sum(getattr(one, count) or 0 for one in passes))
     call.flags |= MULTI_PASS
+    fell_back = any(iteration.type == "fallback_message" for iteration in iterations)
     others = [
         [iteration.model, *(count or 0 for count in msgspec.structs.astuple(one)[:5])]
         for iteration, one in zip(iterations, passes, strict=True)
-        if iteration.model and iteration.type != "message"
+        if iteration.model and (fell_back or iteration.type != "message")
     ]
     call.other_passes = msgspec.json.encode(others).decode() if others else None
     return call
@@ -220,13 +251,20 @@ def _openai(usage: Usage, prompt: int, details: _Details | None, output: int | N
 def _langchain(prompt: int, details: _LangChainDetails, output: int | None) -> Call:
     """LangChain zeroes `cache_creation` when it fills the counts per lifetime."""
     by_lifetime = (details.ephemeral_5m_input_tokens or 0) + (details.ephemeral_1h_input_tokens or 0)
-    write = max(by_lifetime, details.cache_creation or 0) or details.cache_creation
+    total = first(details.priority_cache_creation, details.flex_cache_creation, details.cache_creation)
+    write = max(by_lifetime, total or 0) or total
     read = first(details.priority_cache_read, details.flex_cache_read, details.cache_read)
     if prompt >= (read or 0) + (write or 0):
         return inclusive(prompt, read, write, details.ephemeral_1h_input_tokens, output)
     call = exclusive(prompt, read, write, details.ephemeral_1h_input_tokens, output)  # as older wrappers logged it
     call.flags = CONTRADICTORY
     return call
+
+
+def _langchain_tier(details: _LangChainDetails) -> str | None:
+    if first(details.priority, details.priority_cache_read) is not None:
+        return "priority"
+    return None if first(details.flex, details.flex_cache_read) is None else "flex"
 
 
 def _bedrock(usage: Usage) -> Call:
@@ -250,6 +288,6 @@ def _gemini(usage: Usage) -> Call | None:
     thoughts = usage.thoughtsTokenCount or usage.thoughts_token_count or usage.total_thought_tokens or 0
     tool_prompts = usage.toolUsePromptTokenCount or usage.tool_use_prompt_token_count or 0
     call = inclusive(prompt + tool_prompts, read, None, None, answer + thoughts)
-    call.tier = tier_named(usage.serviceTier)
+    call.tier = tier_named(usage.serviceTier or usage.trafficType or usage.traffic_type or usage.service_tier)
     call.flags |= MULTI_PASS if tool_prompts else 0
     return call

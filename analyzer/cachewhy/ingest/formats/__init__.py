@@ -9,7 +9,9 @@ from cachewhy.ingest.formats.base import Format
 from cachewhy.ingest.formats.batch_files import BatchFile
 from cachewhy.ingest.formats.bedrock import BedrockLog
 from cachewhy.ingest.formats.claude_code import ClaudeCode
+from cachewhy.ingest.formats.claude_code_bodies import ClaudeCodeBodies
 from cachewhy.ingest.formats.codex import Codex
+from cachewhy.ingest.formats.codex_trace import CodexTrace
 from cachewhy.ingest.formats.cost_export import CostExport
 from cachewhy.ingest.formats.exchange import Exchange
 from cachewhy.ingest.formats.gemini_cli import GeminiCli
@@ -22,6 +24,7 @@ from cachewhy.ingest.formats.openai_usage import OpenAiUsage
 from cachewhy.ingest.formats.opencode import OpenCode
 from cachewhy.ingest.formats.openrouter import OpenRouterActivity
 from cachewhy.ingest.formats.otel import OpenTelemetry
+from cachewhy.ingest.formats.pi import Pi
 from cachewhy.ingest.formats.table import Table
 from cachewhy.ingest.rows import Row, mended
 
@@ -33,7 +36,9 @@ PRODUCERS: tuple[type[Format], ...] = (
     BatchFile,
     BedrockLog,
     ClaudeCode,
+    ClaudeCodeBodies,
     Codex,
+    CodexTrace,
     CostExport,
     GeminiCli,
     Har,
@@ -45,6 +50,7 @@ PRODUCERS: tuple[type[Format], ...] = (
     OpenCode,
     OpenRouterActivity,
     OpenTelemetry,
+    Pi,
 )
 FORMATS: tuple[type[Format], ...] = (*PRODUCERS, Exchange, Table)  # the open-ended ones take what is left
 EXPECTED = (

@@ -7,12 +7,11 @@ import msgspec
 
 from cachewhy.config import Config
 from cachewhy.ingest.apis.usage import Usage, call_from
-from cachewhy.ingest.containers import DAMAGE, unpacked
 from cachewhy.ingest.formats.base import Format, call_in
-from cachewhy.ingest.limits import RECORD_BYTES
+from cachewhy.ingest.formats.deltas import body_beside
+from cachewhy.ingest.formats.fields import apply_mapping, describe_maker
 from cachewhy.ingest.rows import Row, dig
 from cachewhy.ingest.secrets import joined_tags
-from cachewhy.ingest.sources import open_beside
 from cachewhy.times import seconds
 
 _SCHEMA = "ModelInvocationLog"
@@ -77,6 +76,7 @@ class BedrockLog(Format):
         if not (call := in_body if has_cache_counts else in_log or in_body):
             raise ValueError("it has no inputTokenCount")
         if in_body:
+            call.tier = in_body.tier
             call.request_id, call.model, call.duration_ms = in_body.request_id, in_body.model, in_body.duration_ms
             call.first_token_ms, call.tool_calls = in_body.first_token_ms, in_body.tool_calls
         call.request_id = call.request_id or logged.requestId
@@ -86,6 +86,8 @@ class BedrockLog(Format):
         caller = Row(logged.identity or {}).text("arn")
         call.api_key = caller and "/".join(caller.rpartition(":")[2].split("/")[:2])
         call.label, call.tags = Row(logged.requestMetadata or {}).text("template"), joined_tags(logged.requestMetadata)
+        describe_maker(call, Row(logged.requestMetadata or {}))
+        apply_mapping(call, record, self.batch.config)
         url = f"https://bedrock-runtime.amazonaws.com/model/{logged.modelId}/invoke"
         self.add(call, self._body(sent.inputBodyJson, sent.inputBodyS3Path), url)
 
@@ -95,9 +97,7 @@ class BedrockLog(Format):
             return bytes(inline)
         if not s3_path:
             return None
-        try:
-            with open_beside(self.source, self.batch.tally.name, "data/" + s3_path.rpartition("/")[2]) as file:
-                return unpacked(file.read(RECORD_BYTES))
-        except (KeyError, *DAMAGE):
+        body = body_beside(self.source, self.batch.tally.name, "data/" + s3_path.rpartition("/")[2])
+        if body is None:
             self.batch.tally.notes.add(_MISSING_BODY)
-            return None
+        return body

@@ -1,10 +1,13 @@
-"""Claude Code transcripts. One call takes a line per content block, and each repeats its usage."""
+"""Claude Code's transcripts, and the output of `claude -p`.
+
+One call takes a line per content block, and each repeats its usage.
+"""
 
 from typing import Any
 
 import msgspec
 
-from cachewhy.calls import COMPACTED, UNTIMED_GAP, Call
+from cachewhy.calls import COMPACTED, MULTI_PASS, UNTIMED_GAP, Call
 from cachewhy.config import Config
 from cachewhy.ingest.apis.responses import Response, call_of, tool_calls_in
 from cachewhy.ingest.apis.settings import with_setting
@@ -12,13 +15,17 @@ from cachewhy.ingest.apis.usage import COUNTS, Usage, call_from
 from cachewhy.ingest.batch import Batch
 from cachewhy.ingest.completion import folder_name
 from cachewhy.ingest.formats.base import Format
-from cachewhy.ingest.rows import Row
+from cachewhy.ingest.rows import Row, as_dict
 from cachewhy.ingest.sources import Source
 from cachewhy.times import elapsed_ms, seconds
 
 _COPIED_WITHIN_SECONDS = 0.1
 _TURNS = ("user", "assistant", "system")
 _BOOKKEEPING = ("queue-operation", "permission-mode", "file-history-snapshot")
+_OTHER_CALLS = (
+    "A result of `claude -p` counts only the main conversation, and its modelUsage shows further calls. Read the "
+    "transcripts in ~/.claude/projects instead to get them all."
+)
 _NOTHING = msgspec.Raw(b"{}")
 
 
@@ -36,6 +43,9 @@ class _Line(msgspec.Struct, gc=False, rename="camel"):
     effort: Any = None
     message: Response | str | None = None
     data: msgspec.Raw = _NOTHING
+    # As `claude -p` names them
+    printed_session: str | None = msgspec.field(default=None, name="session_id")
+    printed_agent: str | None = msgspec.field(default=None, name="parent_tool_use_id")
 
 
 class _Progress(msgspec.Struct, gc=False, rename="camel"):
@@ -56,17 +66,24 @@ class ClaudeCode(Format):
         self._calls: dict[str | int | None, Call] = {}
         self._last_calls: dict[str, Call] = {}
         self._compacted: set[str] = set()
+        self._since_result: dict[str, list[Call]] = {}
 
     @staticmethod
     def claims(row: Row, config: Config) -> bool:
         kind = row.text("type")
         is_turn = (kind in _TURNS or row.has("parent_uuid")) and row.has("session_id", "uuid")
-        return is_turn or kind in _BOOKKEEPING or row.has("type", "leaf_uuid")
+        is_printed = kind in ("result", "system") and row.has("session_id", "subtype")
+        return is_turn or is_printed or kind in _BOOKKEEPING or row.has("type", "leaf_uuid")
 
     def read(self, record: bytes) -> None:
         line = _decode(record)
         if line.type == "progress" and b'"usage"' in record:
             line = _subagent_copy(line)
+        if line.printed_session and not line.session_id:
+            line.session_id, line.agent_id = line.printed_session, line.printed_agent
+            line.is_sidechain = bool(line.agent_id)
+            if line.type == "result":
+                self._read_result(Row(record), line)
         parent = self._lines.get(line.parent_uuid)
         if line.is_sidechain and not line.agent_id:  # old versions interleave subagents with the main thread
             line.agent_id = (parent and parent.agent_id) or line.uuid
@@ -82,12 +99,31 @@ class ClaudeCode(Format):
             if not is_repeated:
                 known.tool_calls = (known.tool_calls or 0) + tool_calls_in(message.content)
             if (message.usage.output_tokens or 0) > (known.output_tokens or 0):
-                _update(known, message.usage)
+                _update(known, message)
         elif message.model != "<synthetic>":
             if not (call := call_of(message)):
                 raise ValueError("its usage has no input_tokens")
             self._calls[message.id] = call
             self._add(call, line, parent)
+
+    def _read_result(self, result: Row, line: _Line) -> None:
+        """It sums up a run. That is a call of its own only where the run's calls were not printed before it."""
+        total = call_from(msgspec.convert(as_dict(result.get("usage")), Usage, strict=False))
+        if calls := self._since_result.pop(_conversation(line), None):
+            # A printed line may have its output count from before the answer was complete.
+            missing = ((total and total.output_tokens) or 0) - sum(call.output_tokens or 0 for call in calls)
+            calls[-1].output_tokens = (calls[-1].output_tokens or 0) + max(0, missing)
+        elif not total or not total.prompt_tokens:
+            self.batch.tally.failed_calls += result.is_true("is_error")
+        else:
+            by_model = {model: _prompt_tokens(Row(own)) for model, own in as_dict(result.get("modelUsage")).items()}
+            total.model = min(by_model, key=lambda model: abs(by_model[model] - total.prompt_tokens), default=None)
+            if sum(by_model.values()) > total.prompt_tokens:
+                self.batch.tally.notes.add(_OTHER_CALLS)
+            total.request_id, total.duration_ms = line.uuid, result.number("duration_api_ms", "duration_ms")
+            total.flags |= MULTI_PASS if (result.count("num_turns") or 1) > 1 else 0
+            self._add(total, line, None)
+            self._since_result.pop(_conversation(line))
 
     def _add(self, call: Call, line: _Line, parent: _Line | None) -> None:
         # A line is stamped when the answer arrives. The line before it is nearer to the start, which caches go by.
@@ -105,17 +141,26 @@ class ClaudeCode(Format):
             self._compacted.remove(conversation)
             call.flags |= COMPACTED
         before = self._last_calls.get(conversation)
-        if before and abs((call.started_at or 0) - (before.started_at or 0)) < _COPIED_WITHIN_SECONDS:
+        if before and call.started_at and abs(call.started_at - (before.started_at or 0)) < _COPIED_WITHIN_SECONDS:
             call.flags |= UNTIMED_GAP  # history copied on resume, and stamped with the time of the copy
             call.first_token_ms = None
         self._last_calls[conversation] = call
+        if line.printed_session:
+            self._since_result.setdefault(conversation, []).append(call)
         self.batch.add(call)
 
 
-def _update(call: Call, usage: Usage) -> None:
+def _prompt_tokens(model_usage: Row) -> int:
+    return sum(
+        model_usage.count(key) or 0 for key in ("inputTokens", "cacheReadInputTokens", "cacheCreationInputTokens")
+    )
+
+
+def _update(call: Call, message: Response) -> None:
     """Behind some gateways, and with several passes, only the last line has the input counts too."""
+    usage = message.usage or Usage()
     call.output_tokens = usage.output_tokens
-    if (not call.prompt_tokens or len(usage.iterations or ()) > 1) and (final := call_from(usage)):
+    if (not call.prompt_tokens or len(usage.iterations or ()) > 1) and (final := call_of(message)):
         for name in (*COUNTS, "other_passes"):
             setattr(call, name, getattr(final, name))
         call.flags |= final.flags

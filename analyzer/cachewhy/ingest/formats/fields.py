@@ -66,6 +66,8 @@ FIELDS = NAMES | {name: (name, *others.split()) for name, others in _COUNT_SPELL
 INPUTS = ("uncached_tokens", "prompt_tokens", "input_tokens")
 
 _ONLY_AT_THE_TOP = frozenset(map(folded, FIELDS["requests"]))  # further down, they are rate limits and the like
+_MAKERS = ("team", "end_user", "project", "agent")
+_LABELS = (*_MAKERS, *"template conversation scope service api_key tags route client client_version".split())
 _WORTH_NAMING = ("model", "timestamp", "read_tokens")
 _MOST_NAMED, _MOST_COMPARED = 8, 200
 _CACHE_COUNT = re.compile(r"(cach.*tok(ens?)?|tok.*cach(ed?)?|cached|cache(hits|creat.*|writ.*|read.*))$")
@@ -106,6 +108,19 @@ def describe(call: Call, row: Row, columns: Columns) -> None:
                 setattr(call, attribute, value)
     if "client" in columns and not call.client_version:
         call.client_version = client_named(row.text(*columns["client"])).version
+
+
+def describe_maker(call: Call, labels: Row) -> None:
+    """Who made a call, from labels that an application attached to it. What is known already stays."""
+    if labels.fields:
+        describe(call, labels, {name: (name, *NAMES[name]) for name in _MAKERS if getattr(call, name) is None})
+
+
+def apply_mapping(call: Call, record: bytes | dict[str, Any], config: Config) -> None:
+    """For the formats with fixed fields, where the user's mapping can still name labels."""
+    mapped: Columns = {name: (column,) for name, column in config.fields.items() if name in _LABELS}
+    if mapped:
+        describe(call, flattened(Row(record)), mapped)
 
 
 def columns_in(keys: tuple[str, ...], config: Config) -> Columns:

@@ -1,9 +1,11 @@
 """Rows from Helicone's export tool."""
 
-from cachewhy.calls import REMAPPED
+from cachewhy.calls import REMAPPED, UNCLEAR
 from cachewhy.config import Config
 from cachewhy.ingest.apis.usage import exclusive, inclusive
+from cachewhy.ingest.completion import end_user_named
 from cachewhy.ingest.formats.base import Format, call_in
+from cachewhy.ingest.formats.fields import apply_mapping, describe_maker
 from cachewhy.ingest.rows import Row
 from cachewhy.ingest.secrets import joined_tags
 from cachewhy.providers.names import provider_named
@@ -34,6 +36,7 @@ class Helicone(Format):
             adds_up = row.count("total_tokens") == given + cached + (output or 0)
             excludes = provider in ("anthropic", "aws") or given < cached or adds_up
             call = (exclusive if excludes else inclusive)(given, read, write, None, output)
+            call.convention = UNCLEAR
         properties = row.row("properties", "request_properties")
         call.request_id = call.request_id or row.text("request_id")
         call.model = call.model or row.text("response_model", "model", "request_model")
@@ -42,5 +45,8 @@ class Helicone(Format):
         call.duration_ms, call.first_token_ms = row.number("delay_ms"), row.number("time_to_first_token") or None
         call.label, call.conversation = row.text("prompt_id"), properties.text("Helicone-Session-Id")
         call.tags = joined_tags(row.json("properties", "request_properties"))
+        call.end_user = end_user_named(row.text("request_user_id"))
+        describe_maker(call, properties)
+        apply_mapping(call, record, self.batch.config)
         call.flags |= REMAPPED
         self.add(call, row.json("request_body"), row.text("target_url"))

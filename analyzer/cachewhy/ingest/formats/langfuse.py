@@ -1,18 +1,27 @@
 """Langfuse observations: UI exports, blob storage exports, trace downloads and the public API."""
 
 from datetime import UTC, datetime
+from typing import Any
 
 import polars as pl
 
-from cachewhy.calls import REMAPPED, Call
+from cachewhy.calls import REMAPPED, UNCLEAR, Call
 from cachewhy.config import Config
-from cachewhy.ingest.apis.usage import exclusive, inclusive
-from cachewhy.ingest.batch import Tally
+from cachewhy.ingest.apis.bodies import known_fields
+from cachewhy.ingest.apis.usage import exclusive, inclusive, reconciled, tier_named
+from cachewhy.ingest.batch import Batch, Tally
+from cachewhy.ingest.completion import end_user_named
+from cachewhy.ingest.formats import langchain
 from cachewhy.ingest.formats.base import Format, call_in
-from cachewhy.ingest.formats.span_usage import span_call
+from cachewhy.ingest.formats.fields import apply_mapping
+from cachewhy.ingest.formats.span_bodies import span_body
+from cachewhy.ingest.formats.span_usage import describe_span, fill_in_zeros, span_call
 from cachewhy.ingest.formats.trees import innermost
 from cachewhy.ingest.rows import Row, as_dict, dig, folded
 from cachewhy.ingest.secrets import joined_tags
+from cachewhy.ingest.sources import Source
+from cachewhy.providers.clients import client_of_scope
+from cachewhy.providers.names import real_model
 from cachewhy.times import elapsed_ms
 
 _READS = (
@@ -37,6 +46,8 @@ _WRITES = (
     "cache_write_tokens",
     "cache_creation_tokens",
     "prompt_details.cache_write",
+    "input_priority_cache_creation",
+    "input_flex_cache_creation",
 )
 _LONG_WRITES = ("input_cache_creation_1h", "input_ephemeral_1h_input_tokens")
 _WRITE_PARTS = (("input_cache_creation",), ("input_cache_creation_5m", "input_ephemeral_5m_input_tokens"), _LONG_WRITES)
@@ -50,6 +61,10 @@ _TRACE = "\0trace "  # marks a conversation that is only known by its trace, unt
 class Langfuse(Format):
     name = "langfuse"
     has_span_trees = True
+
+    def __init__(self, batch: Batch, source: Source) -> None:
+        super().__init__(batch, source)
+        self._long_lived: set[str] = set()
 
     @staticmethod
     def claims(row: Row, config: Config) -> bool:
@@ -69,19 +84,29 @@ class Langfuse(Format):
         if (row.text("type") or "").upper() != "GENERATION":
             return
         metadata, output = row.row("metadata"), as_dict(row.get("output"))
+        attributes = _attributes(metadata)
         # The provider's usage and the span's attributes are as they were before Langfuse adjusted them.
-        originals = (call_in(output), span_call(metadata.row("attributes"))[0])
-        original = next((call for call in originals if call and (call.read_tokens or call.write_tokens)), None)
-        call = original or self._call(_usage(row), row, metadata)
+        original = reconciled(span_call(Row(attributes)), call_in(output))
+        call = self._call(_usage(row), row, metadata)
+        if call and (call.read_tokens or call.write_tokens) and not (original and _uses_the_cache(original)):
+            if original:  # its zeros are of a library that does not count the cache
+                original.read_tokens = original.write_tokens = None
+            call.convention = UNCLEAR
+        call = reconciled(call, original)
         if not call or not call.prompt_tokens:
             if row.text("level") != "ERROR":
                 raise ValueError("the generation has no usage; export the usage columns too")
             self.batch.tally.failed_calls += 1
             return
-        provider_id = metadata.text("response_id") or metadata.row("attributes").text("gen_ai.response.id")
-        call.request_id = provider_id or (originals[0].request_id if originals[0] else None) or own_id
-        call.link, call.model = own_id, row.text("provided_model_name", "model")
-        call.provider = "openrouter" if (call.request_id or "").startswith("gen-") else None
+        call.request_id = metadata.text("response_id") or call.request_id or own_id
+        call.link, call.model = own_id, real_model(row.text("provided_model_name", "model"), call.model, None)
+        library = metadata.row("scope").text("name") or metadata.text("scope.name") or ""
+        call.client = client_of_scope(library, None).name
+        call.end_user = end_user_named(row.text("user_id"))
+        describe_span(call, Row(attributes))
+        langchain.describe_run(call, metadata)
+        fill_in_zeros(call, library, self.batch.rules)
+        call.provider = "openrouter" if (call.request_id or "").startswith("gen-") else call.provider
         call.started_at = row.time("start_time")
         call.duration_ms = elapsed_ms(call.started_at, row.time("end_time"))
         call.first_token_ms = elapsed_ms(call.started_at, row.time("completion_start_time"))
@@ -89,10 +114,13 @@ class Langfuse(Format):
         call.service = row.text("trace_name")
         call.tags = joined_tags(row.json("tags"))
         call.flags |= REMAPPED
-        body = row.json("input")
-        is_body = isinstance(body, list) or dig(body, "messages") or dig(body, "contents")
-        call.label = row.text("prompt_name") or (None if is_body else row.text("name"))
-        self.add(call, body if is_body else None)
+        parameters = known_fields(as_dict(row.get("model_parameters")))
+        if not (call.tier or call_in(output)):
+            call.tier = _tier(_usage(row)) or tier_named(Row(parameters).text("service_tier"))
+        body = span_body(attributes, call, self._long_lived) or _body(row.json("input"), parameters)
+        call.label = row.text("prompt_name") or (None if body else row.text("name"))
+        apply_mapping(call, record, self.batch.config)
+        self.add(call, body)
 
     def _call(self, usage: Row, row: Row, metadata: Row) -> Call | None:
         """The keys are meant not to overlap, but many clients leave the cache in `input`."""
@@ -126,6 +154,29 @@ class Langfuse(Format):
         named = pl.col("conversation").cast(pl.String).replace(sessions)
         calls = calls.with_columns(conversation=pl.when(~named.str.starts_with(_TRACE)).then(named))
         return innermost(calls, links, Langfuse.name)
+
+
+def _uses_the_cache(call: Call) -> bool:
+    return bool(call.read_tokens or call.write_tokens)
+
+
+def _attributes(metadata: Row) -> dict[str, Any]:
+    """Those of the span that the observation came from. Newer exports flatten them into the metadata."""
+    flat = {key.removeprefix("attributes"): value for key, value in metadata.fields.items() if "attributes" in key[:10]}
+    return as_dict(flat.pop("", None)) or flat
+
+
+def _tier(usage: Row) -> str | None:
+    return next((tier for tier in ("priority", "flex") if any(tier in key for key in usage.fields)), None)
+
+
+def _body(logged: Any, parameters: dict[str, Any]) -> dict[str, Any] | None:
+    if isinstance(logged, list):
+        # LangChain's handler appends the tools to the messages.
+        tools = [item["content"] for item in logged if dig(item, "role") == "tool" and dig(item, "content", "type")]
+        messages = [item for item in logged if not (dig(item, "role") == "tool" and dig(item, "content", "type"))]
+        return parameters | {"messages": messages} | ({"tools": tools} if tools else {})
+    return parameters | logged if dig(logged, "messages") or dig(logged, "contents") else None
 
 
 def _is_trace(row: Row) -> bool:

@@ -1,23 +1,21 @@
 """LangSmith runs: API and SDK dumps, upload captures in two halves, and Parquet exports."""
 
-from typing import Any
-
 import msgspec
 import polars as pl
 
 from cachewhy.calls import REMAPPED
 from cachewhy.config import Config
-from cachewhy.ingest.apis.usage import Usage, call_from
+from cachewhy.ingest.apis.usage import Usage, call_from, reconciled
 from cachewhy.ingest.batch import Batch, Tally
-from cachewhy.ingest.formats.base import Format
+from cachewhy.ingest.formats import langchain
+from cachewhy.ingest.formats.base import Format, call_in
+from cachewhy.ingest.formats.fields import apply_mapping
 from cachewhy.ingest.formats.trees import innermost
-from cachewhy.ingest.rows import Row, as_dict, dig
+from cachewhy.ingest.rows import Row, as_dict
 from cachewhy.ingest.secrets import joined_tags
 from cachewhy.ingest.sources import Source
 from cachewhy.providers.names import provider_named
 from cachewhy.times import elapsed_ms, seconds
-
-_ROLES = {"human": "user", "ai": "assistant", "aimessagechunk": "assistant"}
 
 
 class LangSmith(Format):
@@ -62,29 +60,22 @@ class LangSmith(Format):
     def _add(self, row: Row) -> None:
         outputs, extra = as_dict(row.get("outputs")), as_dict(row.get("extra"))
         metadata = Row(as_dict(extra.get("metadata")))
-        message = dig(outputs, "generations", 0, 0, "message") or dig(outputs, "generations", 0, "message")
-        answer = as_dict(dig(message, "kwargs") or message) or outputs
-        usage = (
-            answer.get("usage_metadata")
-            or metadata.json("usage_metadata")
-            or outputs.get("usage")
-            or dig(outputs, "llm_output", "token_usage")
-            or dig(outputs, "llm_output", "usage")
-            or {
-                "input_tokens": row.count("prompt_tokens") or None,
-                "output_tokens": row.count("completion_tokens"),
-                "input_token_details": row.json("prompt_token_details"),
-            }
-        )
-        if not (call := call_from(msgspec.convert(usage, Usage, strict=False))):
+        columns = {
+            "input_tokens": row.count("prompt_tokens") or None,
+            "output_tokens": row.count("completion_tokens"),
+            "input_token_details": row.json("prompt_token_details"),
+        }
+        usage = outputs.get("usage_metadata") or metadata.json("usage_metadata") or columns
+        # LangChain's own result, or the response that one of the SDK's wrappers kept
+        original = langchain.call_in_result(outputs) or call_in(outputs)
+        if not (call := reconciled(call_from(msgspec.convert(usage, Usage, strict=False)), original)):
             if not row.get("error"):
                 raise ValueError("the run has no usage; export its outputs too")
             self.batch.tally.failed_calls += 1
             return
-        reply = Row(as_dict(answer.get("response_metadata")) or outputs)
         call.link = row.text("id")
-        call.request_id = reply.text("id") or call.link
-        call.model = reply.text("model_name", "model") or metadata.text("ls_model_name")
+        call.request_id = call.request_id or Row(outputs).text("id") or call.link
+        call.model = call.model or Row(outputs).text("model") or metadata.text("ls_model_name")
         call.provider = provider_named(metadata.text("ls_provider"))
         call.started_at = row.time("start_time")
         call.duration_ms = elapsed_ms(call.started_at, row.time("end_time"))
@@ -94,23 +85,11 @@ class LangSmith(Format):
         call.label, call.service = metadata.text("lc_hub_repo"), row.text("session_name")
         call.tags = joined_tags(row.json("tags"))
         call.flags |= REMAPPED
-        self.add(call, _body(as_dict(row.get("inputs")), as_dict(extra.get("invocation_params"))))
+        langchain.describe_run(call, metadata)
+        apply_mapping(call, row.fields, self.batch.config)
+        inputs = as_dict(row.get("inputs"))
+        self.add(call, langchain.body_of(inputs, as_dict(extra.get("invocation_params"))) or inputs)
 
     @staticmethod
     def combine(calls: pl.DataFrame, links: dict[str, str], tallies: list[Tally]) -> pl.DataFrame:
         return innermost(calls, links, LangSmith.name)
-
-
-def _body(inputs: dict[str, Any], parameters: dict[str, Any]) -> dict[str, Any]:
-    if not isinstance(chain_messages := dig(inputs, "messages", 0), list):
-        return inputs
-    settings = {key: parameters.get(key) for key in ("tools", "tool_choice", "response_format", "thinking")}
-    return settings | {"messages": [_message(as_dict(item)) for item in chain_messages]}
-
-
-def _message(item: dict[str, Any]) -> dict[str, Any]:
-    fields = as_dict(item.get("kwargs") or item.get("data")) or item
-    class_name = item["id"][-1] if isinstance(item.get("id"), list) else ""
-    role = str(fields.get("role") or fields.get("type") or class_name).lower().removesuffix("message")
-    kept = {key: fields[key] for key in ("content", "tool_calls", "tool_call_id") if key in fields}
-    return {"role": _ROLES.get(role, role)} | kept

@@ -7,12 +7,16 @@ import msgspec
 
 from cachewhy.calls import CONTRADICTORY, REMAPPED, TRUNCATED, Call
 from cachewhy.config import Config
-from cachewhy.ingest.apis.usage import Usage, call_from
+from cachewhy.ingest.apis.responses import Response, as_response, tool_calls_in
+from cachewhy.ingest.apis.usage import Usage, call_from, tier_named
+from cachewhy.ingest.completion import end_user_named
 from cachewhy.ingest.documents import first_byte
-from cachewhy.ingest.formats.base import Format
+from cachewhy.ingest.formats.base import UNUSABLE, Format
+from cachewhy.ingest.formats.fields import apply_mapping, describe_maker
 from cachewhy.ingest.rows import Row, as_dict, dig, folded, parsed
 from cachewhy.ingest.secrets import joined_tags, key_name
-from cachewhy.providers.names import provider_named
+from cachewhy.providers.clients import client_named
+from cachewhy.providers.names import provider_named, real_model
 from cachewhy.times import elapsed_ms
 
 _REDACTED = b"redacted-by-litellm"
@@ -45,6 +49,10 @@ class LiteLlm(Format):
         call.provider = provider_named(row.text("custom_llm_provider"))
         if call.model and (prefix := row.text("custom_llm_provider")):
             call.model = call.model.removeprefix(f"{prefix}/")
+        answer = _answer(row)
+        call.model = real_model(call.model, answer.model, call.provider)
+        call.tier = call.tier or tier_named(answer.service_tier or _billed_tier(row, metadata))
+        call.tool_calls = tool_calls_in(answer.choices) if answer.choices else None
         call.started_at = row.time("start_time")
         call.duration_ms = elapsed_ms(call.started_at, row.time("end_time"))
         first_token_ms = elapsed_ms(call.started_at, row.time("completion_start_time"))
@@ -54,10 +62,12 @@ class LiteLlm(Format):
         call.service = metadata.text("user_api_key_team_alias")
         call.label = metadata.row("prompt_management_metadata").text("prompt_id")
         call.tags = joined_tags(row.json("request_tags"))
+        _describe_maker(call, row, metadata)
         if row.has("spend"):
             call.flags |= REMAPPED  # Postgres reorders the keys of stored JSON
         else:
             call.conversation = row.text("session_id")  # in SpendLogs it is mostly a fresh id per call
+        apply_mapping(call, record, self.batch.config)
         body = _body(row, call_type)
         if body and any(mark in body for mark in _CUT_MARKS):
             call.flags |= TRUNCATED
@@ -73,6 +83,26 @@ class _LazyRow(Row):
             if isinstance(value := self.fields.get(key), msgspec.Raw):
                 self.fields[key] = msgspec.json.decode(value)
         return super().get(*names)
+
+
+def _answer(row: Row) -> Response:
+    logged = row.fields.get("response")
+    try:
+        is_object = isinstance(logged, msgspec.Raw) and first_byte(logged) == b"{"
+        return as_response(bytes(row.fields["response"]) if is_object else as_dict(row.get("response")))
+    except UNUSABLE:
+        return Response()
+
+
+def _billed_tier(row: Row, metadata: Row) -> str | None:
+    return row.row("cost_breakdown").text("service_tier") or metadata.row("cost_breakdown").text("service_tier")
+
+
+def _describe_maker(call: Call, row: Row, metadata: Row) -> None:
+    call.team = metadata.text("user_api_key_team_alias", "user_api_key_team_id") or row.text("team_id")
+    call.end_user = end_user_named(row.text("end_user") or metadata.text("user_api_key_end_user_id"))
+    describe_maker(call, metadata.row("spend_logs_metadata", "requester_metadata"))
+    call.client, call.client_version = client_named(row.text("user_agent") or metadata.text("user_agent") or "litellm")
 
 
 def _call(row: Row, metadata: Row) -> Call:

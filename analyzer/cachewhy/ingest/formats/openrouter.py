@@ -7,6 +7,7 @@ from cachewhy.calls import ESTIMATED_WRITES, Call
 from cachewhy.config import Config
 from cachewhy.ingest.apis.usage import inclusive
 from cachewhy.ingest.formats.base import Format
+from cachewhy.ingest.formats.fields import apply_mapping
 from cachewhy.ingest.rows import Row
 from cachewhy.ingest.secrets import key_name
 from cachewhy.providers.prices import Band, PriceList, band_for
@@ -39,6 +40,7 @@ class OpenRouterActivity(Format):
         if call.read_tokens is not None and row.has("cost_cache"):
             fees = (row.number("cost_web_search") or 0) + (row.number("cost_file_processing") or 0)
             self._estimate_writes(call, row.number("cost_cache") or 0, (call.billed_usd or 0) - fees)
+        apply_mapping(call, record, self.batch.config)
         self.batch.add(call)
 
     @cached_property

@@ -1,32 +1,47 @@
-"""OpenTelemetry spans of model calls, under the current and older `gen_ai` names and OpenInference's."""
+"""OpenTelemetry spans and log records of model calls."""
 
 import re
-from collections import defaultdict
 from typing import Any
 
 import msgspec
 import polars as pl
 
 from cachewhy.call_frames import CACHED_TOKENS
-from cachewhy.calls import EXCLUDES, MULTI_PASS, REMAPPED, TRUNCATED, UNCLEAR
+from cachewhy.calls import EXCLUDES, MULTI_PASS, REMAPPED, TRUNCATED, Call
 from cachewhy.config import Config
-from cachewhy.ingest.batch import Tally
-from cachewhy.ingest.formats.base import Format
-from cachewhy.ingest.formats.span_usage import span_call
+from cachewhy.ingest.batch import Batch, Tally
+from cachewhy.ingest.formats.base import UNUSABLE, Format
+from cachewhy.ingest.formats.fields import apply_mapping, describe_maker
+from cachewhy.ingest.formats.span_bodies import span_body
+from cachewhy.ingest.formats.span_usage import describe_span, fill_in_zeros, span_call
 from cachewhy.ingest.formats.spans import Span, holds_spans, spans_in
 from cachewhy.ingest.formats.trees import innermost
-from cachewhy.ingest.rows import Row, as_dict, dig, parsed
-from cachewhy.providers.names import provider_named
+from cachewhy.ingest.rows import Row
+from cachewhy.ingest.sources import Source
+from cachewhy.providers.clients import client_of_scope
 from cachewhy.times import elapsed_ms
 
 _COUNTS_UNCACHED_ONLY = re.compile(r"instrumentation\.bedrock|claude.?agent")
-_PROVIDERS = ("anthropic", "openai", "aws", "azure", "google", "x-ai", "mistral", "deepseek", "groq", "openrouter")
+_MODEL_CALLS = ("chat", "llm", "generate_content", "text_completion")
+_MESSAGE_KEYS = ("llm.input_messages.", "gen_ai.prompt.")
+_LOST_COUNTS = (
+    "it lost its token counts to the tracer's limit on attributes. Set OTEL_SPAN_ATTRIBUTE_COUNT_LIMIT=10000 in the "
+    "application"
+)
+_NO_COUNTS = (
+    "Some spans of model calls have no token counts, and count only if a span inside them has. An OpenAI stream has "
+    "them only with stream_options.include_usage."
+)
 
 
 class OpenTelemetry(Format):
     name = "opentelemetry"
     has_span_trees = True
     resumes = False  # a later span can show what the counts mean, or be the parent of an earlier one
+
+    def __init__(self, batch: Batch, source: Source) -> None:
+        super().__init__(batch, source)
+        self._long_lived: set[str] = set()
 
     @staticmethod
     def claims(row: Row, config: Config) -> bool:
@@ -36,7 +51,7 @@ class OpenTelemetry(Format):
         for read_span in spans_in(msgspec.json.decode(record, type=dict[str, Any])):
             with self.part("a span"):
                 span = read_span()
-                if span.parent_id:
+                if span.parent_id and not span.is_log_record:
                     self.batch.links[span.span_id] = span.parent_id
                 self._add(span, Row(span.attributes))
 
@@ -44,27 +59,50 @@ class OpenTelemetry(Format):
         kind = (row.text("gen_ai.operation.name", "openinference.span.kind", "llm.request.type") or "").lower()
         if kind.startswith("embed"):
             return
-        model = row.text("gen_ai.response.model", "llm.model_name", "gen_ai.request.model", "ai.model.id", "model")
-        call, is_exclusive = span_call(row, bool(_COUNTS_UNCACHED_ONLY.search(span.library)))
-        if not call:
-            self.batch.tally.failed_calls += span.has_failed and kind in ("chat", "llm", "generate_content")
-            return
-        output = Row(as_dict(row.get("output.value")))
-        call.link, call.counted_by = span.span_id, span.library or None
-        call.convention = EXCLUDES if is_exclusive else UNCLEAR
-        call.request_id = row.text("gen_ai.response.id") or (output.has("usage") and output.text("id")) or span.span_id
-        call.model = model
-        provider = provider_named(row.text("gen_ai.provider.name", "llm.provider", "gen_ai.system", "llm.system"))
-        call.provider = provider if provider in _PROVIDERS else None
+        is_exclusive = bool(_COUNTS_UNCACHED_ONLY.search(span.origin.library))
+        call = span_call(row, is_exclusive, is_one_call=kind in (*_MODEL_CALLS, ""))
+        is_a_call = kind in _MODEL_CALLS or (not kind and any(key.startswith(_MESSAGE_KEYS) for key in span.attributes))
+        if not call and span.has_failed:
+            self.batch.tally.failed_calls += is_a_call or span.is_log_record
+        elif is_a_call and span.lost_attributes and not (call and _is_whole(call)):
+            raise ValueError(_LOST_COUNTS)
+        elif call:
+            self._describe(call, span, row)
+            call.flags |= REMAPPED | (MULTI_PASS if "agent" in kind else 0)
+            if isinstance(row.json("gen_ai.input.messages"), str) or (
+                span.lost_attributes and not row.has("input.value")
+            ):
+                call.flags |= TRUNCATED
+            self.add(call, self._body(call, span), row.text("gen_ai.openai.api_base"))
+        elif is_a_call and not span.is_log_record:
+            self.batch.tally.notes.add(_NO_COUNTS)
+
+    def _describe(self, call: Call, span: Span, row: Row) -> None:
+        library, version, resource = span.origin
+        if span.is_log_record and span.parent_id and not call.request_id:
+            self.batch.links[span.span_id] = span.parent_id  # with no id, only the tree shows that they are one call
+        call.link, call.request_id = span.span_id, call.request_id or span.span_id
+        call.counted_by = library or None
         call.started_at, call.duration_ms = span.started_at, elapsed_ms(span.started_at, span.ended_at)
         if first_chunk := row.number("gen_ai.response.time_to_first_chunk"):
             call.first_token_ms = 1000 * first_chunk
-        call.label, call.service = row.text("gen_ai.prompt.name"), span.service
-        call.conversation = row.text("gen_ai.conversation.id", "session.id")
-        call.flags |= REMAPPED | (MULTI_PASS if "agent" in kind else 0)
-        if isinstance(row.json("gen_ai.input.messages"), str):
+        service = resource.text("service.name")
+        call.service = None if not service or service.startswith("unknown_service") else service
+        call.label, call.conversation = row.text("gen_ai.prompt.name"), row.text("gen_ai.conversation.id", "session.id")
+        if not call.client:
+            call.client, call.client_version = client_of_scope(library, version)
+        describe_span(call, row)
+        describe_maker(call, resource)
+        if not span.lost_attributes:
+            fill_in_zeros(call, library, self.batch.rules)
+        apply_mapping(call, resource.fields | span.attributes, self.batch.config)
+
+    def _body(self, call: Call, span: Span) -> dict[str, Any] | None:
+        try:
+            return span_body(span.attributes, call, self._long_lived)
+        except UNUSABLE:
             call.flags |= TRUNCATED
-        self.add(call, _body(row, span.attributes), row.text("gen_ai.openai.api_base"))
+            return None
 
     @staticmethod
     def combine(calls: pl.DataFrame, links: dict[str, str], tallies: list[Tally]) -> pl.DataFrame:
@@ -74,41 +112,18 @@ class OpenTelemetry(Format):
         calls = calls.with_columns(
             pl.col("prompt_tokens") + pl.when(is_shown & ~excludes).then(CACHED_TOKENS).otherwise(0)
         )
-        return innermost(calls, links, OpenTelemetry.name)
+        return innermost(calls, links, OpenTelemetry.name).with_columns(
+            map(_with_zeros, ("read_tokens", "write_tokens"))
+        )
 
 
-def _body(row: Row, attributes: dict[str, Any]) -> dict[str, Any] | None:
-    sent = as_dict(row.get("input.value"))
-    if isinstance(dig(sent, "messages", 0), dict) and dig(sent, "messages", 0, "role"):
-        return sent
-    messages = row.json("gen_ai.input.messages", "ai.prompt.messages")
-    if not isinstance(messages, list):
-        messages = _numbered(attributes, "gen_ai.prompt.") or _numbered(attributes, "llm.input_messages.", "message.")
-    tools = row.json("gen_ai.tool.definitions")
-    if not isinstance(tools, list):
-        tools = _numbered(attributes, "llm.request.functions.") or _numbered(attributes, "llm.tools.")
-    system = row.json("gen_ai.system_instructions")
-    plain = [{"role": m.get("role"), **m, "parts": _texts(m.get("parts"))} for m in map(as_dict, messages)]
-    return {"tools": tools, "system": _texts(system), "messages": plain} if plain else None
+def _is_whole(call: Call) -> bool:
+    """Whether a span that lost attributes still has its counts. Those of the cache come after the others."""
+    return call.convention is None or call.read_tokens is not None or call.write_tokens is not None
 
 
-def _texts(parts: Any) -> Any:
-    """The conventions keep a text part's string in `content`."""
-    if not isinstance(parts, list):
-        return parts
-    return [{"text": part["content"]} if dig(part, "type") == "text" and "content" in part else part for part in parts]
-
-
-def _numbered(attributes: dict[str, Any], prefix: str, inner: str = "") -> list[dict[str, Any]]:
-    """A list that was flattened into attributes such as gen_ai.prompt.3.role."""
-    items: dict[int, dict[str, Any]] = defaultdict(dict)
-    for key, value in attributes.items():
-        number, _, field = key.removeprefix(prefix).partition(".")
-        if key.startswith(prefix) and number.isdecimal():
-            field = field.removeprefix(inner)
-            if field.endswith("message_content.text"):
-                items[int(number)].setdefault("content", []).append({"text": value})
-            elif not field.endswith("message_content.type"):
-                is_blocks = field == "content" and isinstance(dig(value, 0, "type"), str)
-                items[int(number)][field] = parsed(value) if is_blocks else value
-    return [items[number] for number in sorted(items)]
+def _with_zeros(name: str) -> pl.Expr:
+    """A library that gives a count for some calls of a model, and never as 0, leaves its zeros out."""
+    count = pl.col(name)
+    leaves_out = (count.min() > 0).over("source_file", "counted_by", "model") & pl.col("counted_by").is_not_null()
+    return pl.when(leaves_out & count.is_null()).then(0).otherwise(count).alias(name)

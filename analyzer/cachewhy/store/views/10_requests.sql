@@ -53,7 +53,8 @@ select
     flags & 4096 != 0 as has_stray_time, -- Whether its time is far from all others, and so moves no period or pace
     flags & 8192 != 0 as has_impossible_output, -- Whether the logged output count was far too large, and is left out
     flags & 128 != 0 as has_estimated_writes, -- Whether the write count was worked out from a cost
-    billed_usd is null and is_price_estimated as is_price_estimated, -- Whether the price list had no exact entry
+    billed_usd is null and (is_price_estimated or flags & 65536 != 0)
+        as is_price_estimated, -- Whether the price list has no exact entry, or the log no lifetime for the writes
     dialect is not null as has_body, -- Whether the request body was logged
     flags & 32 != 0 as is_cut, -- Whether the logger truncated or redacted the body
     flags & 64 != 0 as is_rebuilt, -- Whether the logger rebuilt the body, and may have lost markers and key order
