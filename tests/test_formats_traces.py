@@ -195,3 +195,26 @@ def test_calls_count_once_when_an_appended_span_changes_their_counts(tool):
     tool.feed(spans)
     tool.feed([*spans, otlp(gen_ai(100))])
     assert tool.rows("select prompt_tokens from requests order by all") == [(1000,), (2900,), (2900,)]
+
+
+def test_the_anthropic_sdks_own_span_gives_the_lifetime_of_its_writes(tool):
+    split = {"anthropic.usage.cache_creation.ephemeral_1h_input_tokens": 200}
+    model = {"gen_ai.request.model": "claude-sonnet-4-6"}
+    tool.feed([span(gen_ai() | model | split), span(gen_ai() | model)])
+    one_hour, five_minutes = (cost for (cost,) in tool.rows("select cost_usd from requests order by source_line"))
+    assert one_hour - five_minutes == pytest.approx(200 * (6 - 3.75) / 1e6)
+
+
+def test_a_span_of_the_agents_sdk_gives_the_request_as_it_was_sent(tool):
+    prose, spans = Writer(1).prose(2000), []
+    for minute in range(4):
+        usage = {"input_tokens": 2100, "output_tokens": 10, "input_tokens_details": {"cached_tokens": 0}}
+        response = {"id": fresh_id(), "object": "response", "model": "gpt-4.1", "usage": usage}
+        attributes = {
+            "openinference.span.kind": "LLM",
+            "input.value": json.dumps([{"role": "user", "content": "Where is my parcel?"}]),
+            "output.value": json.dumps(response | {"instructions": f"Time: 09:0{minute}:00\n{prose}"}),
+        }
+        spans.append(span(attributes, start_time=START + 60 * minute))
+    tool.feed(spans)
+    assert tool.rows("select distinct path from divergences") == [("instructions",)]

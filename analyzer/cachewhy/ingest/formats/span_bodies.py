@@ -11,6 +11,10 @@ from cachewhy.ingest.formats import langchain
 from cachewhy.ingest.rows import Row, as_dict, dig, parsed
 
 _PLACE = re.compile(r"(automatic|system|tools|messages)(?:\[(\d+)\])?(?:\.content\[(\d+)\])?")
+_REPEATED = (
+    *("model", "instructions", "tools", "tool_choice", "parallel_tool_calls", "reasoning", "text"),
+    *("previous_response_id", "conversation", "prompt_cache_key", "prompt_cache_options", "prompt_cache_retention"),
+)
 
 
 def span_body(attributes: dict[str, Any], call: Call, long_lived: set[str]) -> dict[str, Any] | None:
@@ -19,7 +23,7 @@ def span_body(attributes: dict[str, Any], call: Call, long_lived: set[str]) -> d
     sent, parameters = as_dict(row.get("input.value")), as_dict(row.get("llm.invocation_parameters"))
     if dig(sent, "messages", 0, "role") or (sent.get("model") and (sent.get("input") or sent.get("contents"))):
         return sent
-    if body := langchain.body_of(sent, parameters):
+    if body := langchain.body_of(sent, parameters) or _responses_body(row):
         return body
     messages = row.json("gen_ai.input.messages", "ai.prompt.messages", "gen_ai.prompt")
     if not isinstance(messages, list):
@@ -36,6 +40,15 @@ def span_body(attributes: dict[str, Any], call: Call, long_lived: set[str]) -> d
     if isinstance(places := row.json("pydantic_ai.cache.applied_breakpoints"), list):
         _place_markers(body, [found for place in places if (found := _PLACE.fullmatch(place))], row, call, long_lived)
     return body
+
+
+def _responses_body(row: Row) -> dict[str, Any] | None:
+    """The OpenAI Agents SDK's spans hold the input with its breakpoints, and a response that repeats the rest."""
+    items = row.json("input.value")
+    response = as_dict(row.get("output.value")) if isinstance(items, list) else {}
+    if response.get("object") != "response":
+        return None
+    return {name: response[name] for name in _REPEATED if response.get(name) is not None} | {"input": items}
 
 
 def _tools(row: Row, attributes: dict[str, Any]) -> list[Any]:

@@ -59,6 +59,7 @@ _LONG_WRITE = (
     "gen_ai.usage.details.ephemeral_1h_input_tokens",
     "gen_ai.usage.cache_creation.ephemeral_1h_input_tokens",
     "gen_ai.usage.details.ttl_12h_tokens",
+    "anthropic.usage.cache_creation.ephemeral_1h_input_tokens",
 )
 _TIER = (
     "openai.response.service_tier",
