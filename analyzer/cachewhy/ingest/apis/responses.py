@@ -22,11 +22,16 @@ _BILLED_REFUSALS = ("bio", "frontier_llm", "reasoning_extraction")
 _FIELD_AT_FAULT = re.compile(r"at `\$\.(\w+)")
 
 
-class _Block(msgspec.Struct, gc=False):
-    """One part of an answer, or what holds such parts. Its text is skipped."""
+class _Part(msgspec.Struct, gc=False):
+    """One part of a message. Its text is skipped."""
 
     type: str | None = None
     trigger: dict[str, Any] | None = None  # why a model declined, in a `fallback` block
+
+
+class _Block(_Part, gc=False):
+    """A part of an answer, or what holds such parts, in the APIs that nest them."""
+
     toolUse: "_Block | None" = None
     functionCall: "_Block | None" = None
     message: "_Block | None" = None
@@ -54,7 +59,7 @@ class Response(msgspec.Struct, gc=False):
     diagnostics: dict[str, Any] | None = None
     prompt_cache_diagnostics: dict[str, Any] | None = None
     metrics: dict[str, Any] | None = None
-    content: list[_Block] | str | None = None
+    content: list[_Part] | str | None = None
     choices: list[_Block] | None = None
     candidates: list[_Block] | None = None
     output: list[_Block] | _Block | str | None = None
@@ -149,15 +154,17 @@ def _is_free(output_tokens: int | None, refusal: dict[str, Any]) -> bool:
     return not output_tokens and refusal.get("category") not in _BILLED_REFUSALS
 
 
-def tool_calls_in(answer: list[_Block] | _Block | str | None) -> int:
-    if isinstance(answer, list):
-        return sum(map(tool_calls_in, answer))
-    if not isinstance(answer, _Block):
+def tool_calls_in(answer: list[_Part] | list[_Block] | _Block | str | None) -> int:
+    if not answer or isinstance(answer, str):
         return 0
-    if answer.type in _TOOL_CALLS or answer.toolUse or answer.functionCall:
-        return 1
-    inner = answer.message or answer.parts or answer.content
-    return len(answer.tool_calls or ()) or (tool_calls_in(inner) if inner else 0)
+    count = 0
+    for part in answer if isinstance(answer, list) else [answer]:
+        if part.type in _TOOL_CALLS:
+            count += 1
+        elif isinstance(part, _Block):
+            own = len(part.tool_calls or ()) + bool(part.toolUse or part.functionCall)
+            count += own or tool_calls_in(part.message or part.parts or part.content)
+    return count
 
 
 def _events(text: str) -> Iterator[Any]:
