@@ -50,6 +50,9 @@ def langchain_span():
     return span({"openinference.span.kind": "LLM", "output.value": json.dumps(result)} | about)
 
 
+SDK = {"anthropic.usage.cache_creation.ephemeral_1h_input_tokens": 200, "anthropic.message.stop_reason": "end_turn"}
+UNMARKED = {"gen_ai.input.messages": '[{"role": "user", "content": "Go."}]'}
+FRAMEWORK = UNMARKED | {"gen_ai.agent.name": "triage", "gen_ai.agent.call.id": "1"}
 LLM = {"openinference.span.kind": "LLM"}
 TOTALS = {
     "write without a read": (traced("any", gen_ai(**{"cache_read.input_tokens": None})), Totals(1, 1000, 0, 200, 10)),
@@ -103,6 +106,13 @@ OTHERS = {
         span(LLM | PLAIN, dropped_attributes_count=3),
         span(LLM | gen_ai(), dropped_attributes_count=1),
     ),
+    "sdk inside a framework": lines(
+        span(gen_ai() | CLAUDE | SDK, trace_id="nested", span_id="2", parent_span_id="1"),
+        span(gen_ai() | CLAUDE | FRAMEWORK, trace_id="nested"),
+    ),
+    "two tracers": traced(
+        "any", *(gen_ai() | CLAUDE | {"gen_ai.response.id": "msg_twice"} | own for own in (SDK, UNMARKED))
+    ),
     "no counts": lines(span(LLM), otlp(gen_ai())),
 }
 
@@ -137,6 +147,24 @@ def test_spans_that_lost_their_counts_are_rejected_and_name_the_setting(cases):
     assert cases.totals("attribute limit") == times(1)
     assert ["OTEL_SPAN_ATTRIBUTE_COUNT_LIMIT" in reason for reason in cases.reasons("attribute limit")] == [True, True]
     assert "include_usage" in cases.notes("no counts")
+
+
+@pytest.mark.parametrize("name", ["sdk inside a framework", "two tracers"])
+def test_two_spans_of_one_call_give_the_body_of_one_and_the_lifetime_of_the_other(cases, name):
+    [call] = cases.of(name)
+    assert (call["has_body"], call["long_write_tokens"], call["is_price_estimated"]) == (True, 200, False)
+
+
+def test_the_framework_around_an_sdk_names_the_call(cases):
+    [call] = cases.of("sdk inside a framework")
+    assert (call["client"], call["agent"]) == ("pydantic-ai", "triage")
+
+
+def test_a_responses_span_keeps_its_input_as_sent():
+    items = [{"role": "user", "content": [{"text": "a", "prompt_cache_breakpoint": {"mode": "explicit"}}]}]
+    response = {"object": "response", "id": "resp_1", "instructions": "Help."}
+    attributes = {"input.value": json.dumps(items), "output.value": json.dumps(response)}
+    assert span_body(attributes, Call(9), set()) == {"instructions": "Help.", "input": items}
 
 
 def test_the_real_model_and_the_maker_are_kept(cases):

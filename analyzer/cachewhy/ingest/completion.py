@@ -36,7 +36,8 @@ def complete(call: Call, request: Request | None, url: str | None) -> None:
 
 def flag_unknown_lifetime(call: Call, rules: Rules) -> None:
     """For writes with no split by lifetime. They are priced as short-lived, which is a guess unless a body shows it."""
-    is_shown = call.prompt and (not call.flags & REMAPPED or markers(call.prompt.layout))
+    prompt = call.prompt  # a rebuilt body may have lost its markers, but that of the Responses API is kept as sent
+    is_shown = prompt and (not call.flags & REMAPPED or prompt.dialect == "responses" or markers(prompt.layout))
     if rules.long_lifetime_seconds and not is_shown:
         call.flags |= ESTIMATED_PRICE
 

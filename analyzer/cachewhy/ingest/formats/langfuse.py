@@ -15,6 +15,7 @@ from cachewhy.ingest.formats import langchain
 from cachewhy.ingest.formats.base import Format, call_in
 from cachewhy.ingest.formats.fields import apply_mapping
 from cachewhy.ingest.formats.span_bodies import span_body
+from cachewhy.ingest.formats.span_pairs import with_outer_details
 from cachewhy.ingest.formats.span_usage import describe_span, fill_in_zeros, span_call
 from cachewhy.ingest.formats.trees import innermost
 from cachewhy.ingest.rows import Row, as_dict, dig, folded
@@ -153,7 +154,7 @@ class Langfuse(Format):
         sessions = {trace: session for trace, session in links.items() if session and trace.startswith(_TRACE)}
         named = pl.col("conversation").cast(pl.String).replace(sessions)
         calls = calls.with_columns(conversation=pl.when(~named.str.starts_with(_TRACE)).then(named))
-        return innermost(calls, links, Langfuse.name)
+        return innermost(with_outer_details(calls, links, Langfuse.name), links, Langfuse.name)
 
 
 def _uses_the_cache(call: Call) -> bool:

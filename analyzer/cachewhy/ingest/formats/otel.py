@@ -13,6 +13,7 @@ from cachewhy.ingest.batch import Batch, Tally
 from cachewhy.ingest.formats.base import UNUSABLE, Format
 from cachewhy.ingest.formats.fields import apply_mapping, describe_maker
 from cachewhy.ingest.formats.span_bodies import span_body
+from cachewhy.ingest.formats.span_pairs import with_outer_details, with_shared_usage
 from cachewhy.ingest.formats.span_usage import describe_span, fill_in_zeros, span_call
 from cachewhy.ingest.formats.spans import Span, holds_spans, spans_in
 from cachewhy.ingest.formats.trees import innermost
@@ -112,9 +113,9 @@ class OpenTelemetry(Format):
         calls = calls.with_columns(
             pl.col("prompt_tokens") + pl.when(is_shown & ~excludes).then(CACHED_TOKENS).otherwise(0)
         )
-        return innermost(calls, links, OpenTelemetry.name).with_columns(
-            map(_with_zeros, ("read_tokens", "write_tokens"))
-        )
+        calls = innermost(with_outer_details(calls, links, OpenTelemetry.name), links, OpenTelemetry.name)
+        calls = with_shared_usage(calls, OpenTelemetry.name)
+        return calls.with_columns(_with_zeros("read_tokens"), _with_zeros("write_tokens"))
 
 
 def _is_whole(call: Call) -> bool:

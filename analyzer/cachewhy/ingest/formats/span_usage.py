@@ -57,7 +57,7 @@ _WRITE = (
 )
 _LONG_WRITE = (
     "gen_ai.usage.details.ephemeral_1h_input_tokens",
-    "gen_ai.usage.cache_creation.ephemeral_1h_input_tokens",
+    "anthropic.usage.cache_creation.ephemeral_1h_input_tokens",
     "gen_ai.usage.details.ttl_12h_tokens",
     "anthropic.usage.cache_creation.ephemeral_1h_input_tokens",
 )
@@ -66,6 +66,7 @@ _TIER = (
     "gen_ai.openai.response.service_tier",
     "gen_ai.response.service_tier",
     "speed",
+    "anthropic.response.service_tier",
     "openai.request.service_tier",
     "gen_ai.openai.request.service_tier",
 )
@@ -142,6 +143,8 @@ def describe_span(call: Call, attributes: Row) -> None:
     call.provider = host.provider or next(filter(None, labels), None)  # a label may only name the SDK
     call.route = call.route or host.route
     call.settings = with_setting(call.settings, "effort", attributes.text(*_EFFORT))
+    call.settings = with_setting(call.settings, "thinking", attributes.text("anthropic.thinking.budget_tokens"))
+    call.scope = attributes.text("anthropic.workspace.id") or call.scope
     call.agent = attributes.text("gen_ai.agent.name", "agent.name", "ai.telemetry.functionId", "query_source")
     call.end_user = call.end_user or end_user_named(attributes.text("enduser.id", "user.id", "gen_ai.user"))
     if user_agent := attributes.text("ai.request.headers.user-agent", "user_agent.original"):

@@ -13,6 +13,13 @@ from cachewhy.times import seconds
 _SCOPES = ("scope_spans", "instrumentation_library_spans", "scope_logs")
 _MESSAGE_EVENT = re.compile(r"gen_ai\.(system|user|assistant|tool)\.message")
 _CONTENT_EVENTS = ("gen_ai.client.inference.operation.details", "gen_ai.content.prompt")
+_TELLING_KEYS = {
+    "model_request_parameters": "pydantic-ai",
+    "gen_ai.agent.call.id": "pydantic-ai",
+    "ai.operationId": "ai",
+    "anthropic.message.stop_reason": "com.anthropic.sdk",
+    "openinference.span.kind": "openinference",
+}
 _USUAL_ATTRIBUTE_LIMIT = 128
 
 
@@ -99,10 +106,16 @@ def _span(fields: dict[str, Any], origin: Origin) -> Span:
         start,
         end,
         _content_in(row.json("events")) | attributes,
-        origin if origin.library else origin._replace(library=str(attributes.get("otel.scope.name", ""))),
+        origin if origin.library else origin._replace(library=_library_of(attributes)),
         (status.text("code", "status_code") or "").endswith(("2", "ERROR")) or attributes.get("error") is True,
         bool(row.number("dropped_attributes_count")) or is_full,
     )
+
+
+def _library_of(attributes: dict[str, Any]) -> str:
+    """For dumps that name no scope, as the Python SDK's own does."""
+    named = attributes.get("otel.scope.name")
+    return str(named or next((library for key, library in _TELLING_KEYS.items() if key in attributes), ""))
 
 
 def _log_record(fields: dict[str, Any], origin: Origin) -> Span:
