@@ -53,6 +53,7 @@ def langchain_span():
 SDK = {"anthropic.usage.cache_creation.ephemeral_1h_input_tokens": 200, "anthropic.message.stop_reason": "end_turn"}
 UNMARKED = {"gen_ai.input.messages": '[{"role": "user", "content": "Go."}]'}
 FRAMEWORK = UNMARKED | {"gen_ai.agent.name": "triage", "gen_ai.agent.call.id": "1"}
+CONVERSE = '{"bedrock": {"usage": {"cacheWriteInputTokens": 200}}}'
 LLM = {"openinference.span.kind": "LLM"}
 TOTALS = {
     "write without a read": (traced("any", gen_ai(**{"cache_read.input_tokens": None})), Totals(1, 1000, 0, 200, 10)),
@@ -81,6 +82,11 @@ TOTALS = {
         lines({"_spanContext": {"spanId": fresh_id()}, "startTime": [1796115600, 5 * 10**8], "attributes": gen_ai()}),
         times(1),
     ),
+    "vercel on bedrock": (
+        traced("ai", gen_ai(**{"cache_creation.input_tokens": None}) | {"ai.response.providerMetadata": CONVERSE}),
+        times(1),
+    ),
+    "unlisted parameter": (lines(exchange(request={"messages": [MARKED], "enable_search": True})), times(1)),
     "langchain": (lines(langchain_span()), times(1)),
     "counted twice": (with_body(SIZE + 20, SIZE), Totals(1, SIZE + 20, SIZE, None, 10)),
     "half cached": (with_body(SIZE * 3 // 4, SIZE * 3 // 4), Totals(1, SIZE * 3 // 4 * 2, SIZE * 3 // 4, None, 10)),
@@ -158,13 +164,6 @@ def test_two_spans_of_one_call_give_the_body_of_one_and_the_lifetime_of_the_othe
 def test_the_framework_around_an_sdk_names_the_call(cases):
     [call] = cases.of("sdk inside a framework")
     assert (call["client"], call["agent"]) == ("pydantic-ai", "triage")
-
-
-def test_a_responses_span_keeps_its_input_as_sent():
-    items = [{"role": "user", "content": [{"text": "a", "prompt_cache_breakpoint": {"mode": "explicit"}}]}]
-    response = {"object": "response", "id": "resp_1", "instructions": "Help."}
-    attributes = {"input.value": json.dumps(items), "output.value": json.dumps(response)}
-    assert span_body(attributes, Call(9), set()) == {"instructions": "Help.", "input": items}
 
 
 def test_the_real_model_and_the_maker_are_kept(cases):

@@ -44,7 +44,7 @@ def test_the_whole_body_is_found_under_any_key(tool, tmp_path, name):
 
 def test_a_new_mapping_replaces_what_a_file_gave_before(tool):
     tool.feed(odd_rows(3))
-    assert "engine, stored, ref" in tool.value("select notes[1] from sources")
+    assert "'engine', 'stored', 'ref'" in tool.value("select notes[1] from sources")
     assert tool.analyze("log.jsonl", fields=MAPPING).warnings == []
     assert tool.rows(CALLS) == [(3, 3000, "claude-sonnet-4-6")]
     assert tool.rows("select name from templates") == tool.rows("select name from internal.templates")

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterable
-from contextlib import suppress
 from functools import lru_cache
 from operator import attrgetter
 from typing import Any, cast
@@ -104,7 +103,7 @@ class Exchange(Format):
 
     def read(self, record: bytes) -> None:
         try:
-            logged = self._respelled(record) if self._has_other_keys else _decode(record)
+            logged = self._respelled(record) if self._has_other_keys else _decoded(record)
         except msgspec.ValidationError:
             logged = self._respelled(record)
         response = logged.response
@@ -172,22 +171,25 @@ class Exchange(Format):
         is_flat = "messages" in fields or "contents" in fields
         if is_flat:
             found.pop("request", None)
-        logged = _decoded(found)
+        logged = _without_odd_fields(found)
         if is_flat:  # its other keys are the logger's, and no settings
             body = {key: value for key, value in fields.items() if key not in _LOG_KEYS}
             logged.request = request_from(body, keeps_unlisted=False)
         return logged
 
 
-def _decoded(fields: dict[str, Any]) -> _Record:
-    """A field of an odd shape costs only itself."""
-    text = msgspec.json.encode(fields)
-    with suppress(msgspec.ValidationError):
-        return _decode(text)
+def _without_odd_fields(fields: dict[str, Any]) -> _Record:
     try:
-        logged: _Record = _decode_loosely(text)
+        return _decoded(msgspec.json.encode(fields))
     except msgspec.ValidationError as error:
-        return _decoded(without_odd_field(fields, error))
+        return _without_odd_fields(without_odd_field(fields, error))
+
+
+def _decoded(text: bytes) -> _Record:
+    try:
+        return _decode(text)
+    except msgspec.ValidationError:
+        logged: _Record = _decode_loosely(text)
     if isinstance(body := cast(object, logged.request), dict):
         logged.request = request_from(body)
     return logged

@@ -93,7 +93,7 @@ class Langfuse(Format):
             if original:  # its zeros are of a library that does not count the cache
                 original.read_tokens = original.write_tokens = None
             call.convention = UNCLEAR
-        call = reconciled(call, original)
+        call = reconciled(call if call and call.prompt_tokens else None, original)
         if not call or not call.prompt_tokens:
             if row.text("level") != "ERROR":
                 raise ValueError("the generation has no usage; export the usage columns too")

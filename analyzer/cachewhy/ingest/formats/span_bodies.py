@@ -25,9 +25,6 @@ def span_body(attributes: dict[str, Any], call: Call, long_lived: set[str]) -> d
         return sent
     if body := langchain.body_of(sent, parameters) or _responses_body(row):
         return body
-    response = as_dict(row.get("output.value"))
-    if response.get("object") == "response" and isinstance(items := row.json("input.value"), list):
-        return known_fields(parameters | response) | {"input": items}  # it echoes the instructions, tools and settings
     messages = row.json("gen_ai.input.messages", "ai.prompt.messages", "gen_ai.prompt")
     if not isinstance(messages, list):
         messages = _numbered(attributes, "gen_ai.prompt.") or _numbered(attributes, "llm.input_messages.", "message.")

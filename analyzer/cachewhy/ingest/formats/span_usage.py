@@ -57,7 +57,6 @@ _WRITE = (
 )
 _LONG_WRITE = (
     "gen_ai.usage.details.ephemeral_1h_input_tokens",
-    "anthropic.usage.cache_creation.ephemeral_1h_input_tokens",
     "gen_ai.usage.details.ttl_12h_tokens",
     "anthropic.usage.cache_creation.ephemeral_1h_input_tokens",
 )
@@ -112,9 +111,13 @@ def _counted(attributes: Row, is_exclusive: bool) -> Call | None:
     given, read = attributes.count(*_INPUT), attributes.count(*_READ)
     if not given and not read:
         return None
-    raw = attributes.row("ai.response.providerMetadata").row("anthropic")
+    by_provider = attributes.row("ai.response.providerMetadata")  # where older Vercel AI SDKs keep the cache counts
+    raw = by_provider.row("anthropic")
     read = first(read, raw.count("cacheReadInputTokens"))
-    write = first(attributes.count(*_WRITE), raw.count("cacheCreationInputTokens"))
+    converse = by_provider.row("bedrock").row("usage")
+    write = first(
+        attributes.count(*_WRITE), raw.count("cacheCreationInputTokens"), converse.count("cacheWriteInputTokens")
+    )
     long_write = attributes.count(*_LONG_WRITE)
     if write and attributes.has("pydantic_ai.cache.applied_breakpoints"):  # such a version splits them, but for zeros
         long_write = long_write or 0
