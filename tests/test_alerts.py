@@ -7,7 +7,7 @@ from nights import DAY, OPENING, add_day, day
 
 import cachewhy
 from cachewhy.config import Alerts, Budget
-from cachewhy.jobs import alerts
+from cachewhy.jobs import webhook as delivery
 from cachewhy.store.database import writing
 from cachewhy_samples import story
 from cachewhy_samples.provider import exchanges
@@ -30,7 +30,7 @@ class Webhook:
 
 @pytest.fixture
 def webhook(monkeypatch):
-    monkeypatch.setattr(alerts, "RETRY_PAUSES", (0, 0))
+    monkeypatch.setattr(delivery, "RETRY_PAUSES", (0, 0))
     hook = Webhook()
     with serving(hook) as address:
         hook.url = f"{address}/secret-path"
@@ -72,7 +72,8 @@ def test_seven_nights_send_one_alert_and_one_all_clear(tool, logs, night):
     assert {number: len(messages) for number, messages in sent.items() if messages} == {4: 1, 6: 1}
     assert statuses == [[], [], [], ["new"], ["ongoing"], ["resolved"], ["resolved"]]
     (_, alert), (_, all_clear) = (sent[number][0]["text"].splitlines() for number in (4, 6))
-    assert alert.startswith(f"Alert: {tool.value('select template_id from templates')} (support): prefix_changed costs")
+    template, model = tool.rows("select template_id, model from requests")[0]
+    assert alert.startswith(f"Alert: {template} (support, {model}): prefix_changed costs")
     assert all(part in alert for part in (" a day.", "a timestamp in system[0].text", "about token", "Fix: Move"))
     assert all_clear.startswith("All clear:") and "has saved $" in all_clear
 
@@ -101,7 +102,7 @@ def test_a_failed_delivery_is_sent_once_by_the_next_run(logs, night, webhook, mo
     add_day(logs, 1, is_broken=True)
     webhook.failures = list(failures)
     with monkeypatch.context() as patch:
-        patch.setattr(alerts, "TIMEOUT_SECONDS", 0.2 if "hang" in failures else 60)
+        patch.setattr(delivery, "TIMEOUT_SECONDS", 0.2 if "hang" in failures else 60)
         assert night() == []
     (warning,) = night.outcome.warnings
     assert "did not take 1 alert" in warning and "secret-path" not in warning
@@ -182,7 +183,17 @@ def test_a_regression_ends_when_the_ratio_is_back_and_not_when_the_baseline_sink
         for number in numbers:
             write_log(logs / f"{number}.jsonl", counts_only(number, ratio))
         sent.append([alert["text"] for alert in night()])
-    assert sent == [[], ["search: the hit ratio fell from 90% to 50%."], [], ["search: the hit ratio is back at 90%."]]
+    fell = "search (gpt-4o): the hit ratio fell from 90% to 50%, which cost about $0.20 in 24 hours."
+    assert sent == [[], [fell], [], ["search (gpt-4o): the hit ratio is back at 90%."]]
+
+
+def test_an_alert_says_who_and_how_much_and_links_to_the_dashboard(tool, logs, night):
+    write_log(logs / "log.jsonl", [record | {"service": "desk"} for record in day(1, True)])
+    (alert,) = night(dashboard_url="https://cache.example.com/")
+    assert (alert["service"], alert["model"]) == tool.rows("select service, model from requests")[0]
+    assert (
+        "$" in alert["text"] and alert["link"] == f"https://cache.example.com/templates?template={alert['template_id']}"
+    )
 
 
 @pytest.mark.parametrize(("ratio", "calls", "found"), [(0.5, 40, 1), (0.5, 9, 0), (0.85, 400, 0), (0.78, 10, 0)])

@@ -12,6 +12,7 @@ from manual import MANUAL, arguments_of, blocks, command_lines
 from running import ROOT
 from typer.testing import CliRunner
 
+import cachewhy
 from benchmarks.browser import served
 from cachewhy.cli import app
 from cachewhy.config import load_config
@@ -41,6 +42,7 @@ def analysed(project, tmp_path):
 @pytest.mark.parametrize("line", command_lines("nothing"))
 def test_a_command_in_the_manual_runs(analysed, line):
     alerts = []
+    line = line.replace("FINDING", cachewhy.report()["finding_id"][0])
     with serving(lambda path, body: alerts.append(body) or (200, {}, [])) as webhook:
         done = CliRunner().invoke(app, arguments_of(line.replace("$SLACK_WEBHOOK", webhook)), catch_exceptions=False)
     assert done.exit_code in (0, 3), done.output

@@ -10,7 +10,7 @@ from markdown_it import MarkdownIt
 from nights import DAY, day
 from running import ROOT, Tool
 
-from cachewhy.cli.options import Output
+from cachewhy.cli.options import ReportOutput
 from cachewhy.cli.read_commands import SqlOutput, report, sql
 from cachewhy.reports.document import Paragraph
 from cachewhy.reports.markdown import as_markdown
@@ -60,7 +60,7 @@ def odd(tmp_path_factory):
 
 
 def printed(tool, form, tmp_path, **options):
-    report(tool.db, form=Output(form), output=tmp_path / "report", **options)
+    report(tool.db, form=ReportOutput(form), output=tmp_path / "report", **options)
     return (tmp_path / "report").read_bytes().decode()
 
 
@@ -115,7 +115,7 @@ def test_csv_holds_no_formula_and_keeps_numbers(odd, tmp_path):
     assert row == ["'" + SHOWN.replace("⏎", "\n"), "-1.5", "' @a", "c\\r=1"]
 
 
-@pytest.mark.parametrize("form", list(Output))
+@pytest.mark.parametrize("form", ["terminal", "json", "markdown", "html"])
 def test_an_empty_period_is_named(demo, tmp_path, form):
     assert "2030-01-01" in printed(demo, form, tmp_path, since="2030-01-01")
 
@@ -136,5 +136,6 @@ def test_the_json_report_has_exactly_the_documented_fields(odd, tmp_path):
             for name, item in value.items():
                 walk(item, f"{path}.{name}")
 
-    walk(json.loads(printed(odd, "json", tmp_path)), "")
+    walk(json.loads(printed(odd, "json", tmp_path, by="team")), "")
+    assert found.pop(".filters") == set()
     assert found == documented

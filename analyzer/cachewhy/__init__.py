@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING
 from cachewhy.errors import CachewhyError
 
 if TYPE_CHECKING:
-    from cachewhy.api import analyze, explain, prune, report, sql, whatif
+    from cachewhy.api import accept, analyze, compare, explain, prune, report, sql, whatif
 
 __version__ = "0.2.0"
 DEFAULT_DB = "cachewhy.duckdb"
-__all__ = ["CachewhyError", "analyze", "explain", "prune", "report", "sql", "whatif"]
+__all__ = ["CachewhyError", "accept", "analyze", "compare", "explain", "prune", "report", "sql", "whatif"]
 
 
 def __getattr__(name: str) -> object:

@@ -1,6 +1,7 @@
 """The commands as Python functions. Each returns a Polars frame, and raises CachewhyError where the command fails."""
 
 import warnings
+from collections.abc import Iterable
 from datetime import date, timedelta
 from pathlib import Path
 
@@ -9,12 +10,13 @@ import polars as pl
 from cachewhy.analysis.changes import CHANGES, change_named
 from cachewhy.config import load_config
 from cachewhy.errors import InputError
-from cachewhy.jobs import analysis, explanation, predicting, retention
-from cachewhy.store.database import Location, reading
-from cachewhy.store.selection import Selection
+from cachewhy.facade import Database, Location, Selection, filtered
+from cachewhy.jobs import predicting
+from cachewhy.jobs.explanation import RequestExplanation
 from cachewhy.times import time_bound
 
 Time = str | date | timedelta | None
+Filter = str | Iterable[str] | None
 
 
 def analyze(
@@ -23,7 +25,7 @@ def analyze(
     """Read and analyse logs, and return the findings. Rejected records and broken budgets are warnings."""
     if not all(isinstance(path, str | Path) for path in paths):
         raise InputError("Give each path as an argument of its own, as in analyze(*paths).")
-    outcome = analysis.run(paths, db, load_config(config), cluster)
+    outcome = Database(db).analyze(paths, load_config(config), cluster)
     for warning in (*outcome.warnings, *(check.message for check in outcome.broken_budgets)):
         warnings.warn(warning, stacklevel=2)
     if outcome.errors:
@@ -31,19 +33,50 @@ def analyze(
     return report(db=db)
 
 
-def report(*, db: Location = None, since: Time = None, until: Time = None) -> pl.DataFrame:
-    """The findings, in order of rank."""
-    return sql("select * from findings order by rank", db=db, since=since, until=until)
+def report(
+    *, db: Location = None, since: Time = None, until: Time = None, by: str | None = None, **filters: Filter
+) -> pl.DataFrame:
+    """The findings, in order of rank. With `by`, one row per group instead. Filters are such as `team="search"`."""
+    database = Database(db)
+    selection = _selection(database, since, until, filters)
+    if by:
+        return pl.DataFrame(database.groups(by, selection), infer_schema_length=None)
+    with database.reading(selection) as stored:
+        return stored.frame(
+            """select *, finding_id in (select finding_id from acceptances where is_in_force) as is_accepted
+            from findings order by rank"""
+        )
+
+
+def compare(
+    *, db: Location = None, since: Time = None, until: Time = None, by: str | None = None, **filters: Filter
+) -> pl.DataFrame:
+    """One row per template and driver of the change in spend from the period before. Limits are warnings."""
+    database = Database(db)
+    found = database.compare(_selection(database, since, until, filters), by)
+    for note in found.notes:
+        warnings.warn(note, stacklevel=2)
+    return pl.DataFrame([change._asdict() for change in found.changes], infer_schema_length=None)
+
+
+def accept(
+    finding_id: str, note: str = "", *, until: Time = None, undo: bool = False, db: Location = None
+) -> pl.DataFrame:
+    """Keep a finding out of alerts and budgets, or take that back. Returns all acceptances."""
+    if undo:
+        Database(db).withdraw_acceptance(finding_id)
+    else:
+        Database(db).accept(finding_id, note, until)
+    return sql("select * from acceptances order by accepted_at", db=db)
 
 
 def explain(identifier: str | Path, other: str | Path | None = None, *, db: Location = None) -> pl.DataFrame:
     """One row for a request or a template, or one row per difference between two requests or JSON files."""
     if other:
-        changes = explanation.compare(str(identifier), str(other), db)
+        changes = Database(db).differences(str(identifier), str(other))
         return pl.DataFrame([change.described() for change in changes], infer_schema_length=None)
-    with reading(db) as stored:
-        found = explanation.explain(stored, str(identifier), Selection())
-    if isinstance(found, explanation.RequestExplanation):
+    found = Database(db).explain(str(identifier))
+    if isinstance(found, RequestExplanation):
         return pl.DataFrame([found.request])
     return pl.DataFrame(
         [found.template | {"findings": found.findings, "causes": found.causes, "versions": found.versions}]
@@ -65,7 +98,7 @@ def whatif(
 
 def sql(query: str, *, db: Location = None, since: Time = None, until: Time = None) -> pl.DataFrame:
     """The rows of a read-only query."""
-    with reading(db, _period(since, until)) as stored:
+    with Database(db).reading(_period(since, until)) as stored:
         return stored.frame(query)
 
 
@@ -78,9 +111,13 @@ def prune(
     config: Location = None,
 ) -> pl.DataFrame:
     """Drop old data or one source's, and return how much went."""
-    pruned = retention.prune(db, retention.cutoff(older_than), source, text_only, load_config(config))
+    pruned = Database(db).prune(older_than, source, text_only, load_config(config))
     return pl.DataFrame([pruned._asdict()])
 
 
 def _period(since: Time, until: Time) -> Selection:
     return Selection(time_bound(since), time_bound(until))
+
+
+def _selection(database: Database, since: Time, until: Time, filters: dict[str, Filter]) -> Selection:
+    return database.with_template_ids(filtered(_period(since, until), **filters))

@@ -45,6 +45,7 @@ class Alerts(_Section, frozen=True):
     webhook: str | None = None
     format: Literal["slack", "json"] = "slack"
     include_text: bool = False
+    dashboard_url: str = "http://127.0.0.1:8501"  # which alerts link to
 
 
 class Config(_Section, frozen=True):

@@ -81,6 +81,15 @@ def time_bound(value: str | date | timedelta | None) -> float | None:
     raise ConfigError(f"{value!r} is not a time. Write 2026-12-01, 2026-12-01T09:00Z, or an age like 7d.")
 
 
+def end_time(value: str | date | timedelta | None) -> float | None:
+    """Like a bound, but a length such as 30d is counted forward from now."""
+    if isinstance(value, timedelta):
+        return time.time() + value.total_seconds()
+    if isinstance(value, str) and value.endswith(tuple(_UNITS)):
+        return time.time() + duration(value)
+    return time_bound(value)
+
+
 def _from_loose_text(text: str) -> float | None:
     if text.lower() in ("", "null", "none", "n/a", "nan", "nat"):
         return None

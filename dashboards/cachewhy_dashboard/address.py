@@ -5,7 +5,7 @@ from urllib.parse import urlencode
 
 import streamlit as st
 
-from cachewhy_dashboard.answers.catalogue import DIMENSIONS
+from cachewhy.facade import DIMENSIONS
 
 _FILTERS = ("period", "from", "to", *DIMENSIONS)
 _KEPT = ("data", *_FILTERS)

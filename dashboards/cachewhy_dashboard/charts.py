@@ -6,7 +6,7 @@ from typing import Any
 
 import streamlit as st
 
-from cachewhy.store import Row
+from cachewhy.facade import Row
 from cachewhy.words import moment, spoken, usd
 from cachewhy_dashboard.answers.spend import Bar
 from cachewhy_dashboard.answers.templates import TemplateHistory

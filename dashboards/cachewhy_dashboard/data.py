@@ -9,10 +9,8 @@ from typing import Any, TypeVar, cast
 
 import streamlit as st
 
+from cachewhy.facade import EVERYTHING, Database, Row, Selection
 from cachewhy.jobs import uploads
-from cachewhy.store import Row
-from cachewhy.store.database import database_path, reading
-from cachewhy.store.selection import EVERYTHING, Selection
 from cachewhy_dashboard.answers import catalogue as contents
 from cachewhy_dashboard.diagnosis import what_if
 
@@ -21,7 +19,7 @@ Version = tuple[Path, int, int]
 
 
 def own_database() -> Path:
-    return database_path(None).resolve()
+    return Database().path.resolve()
 
 
 def shows_samples() -> bool:
@@ -59,7 +57,7 @@ def _version(db: Path) -> Version:
 
 @lru_cache(128)
 def _answer(version: Version, within: Selection, job: Callable[..., Any], arguments: tuple[Hashable, ...]) -> Any:
-    with reading(version[0], within) as stored:
+    with Database(version[0]).reading(within) as stored:
         return job(stored, *arguments)
 
 

@@ -5,11 +5,10 @@ from datetime import UTC, date, datetime
 import streamlit as st
 
 from cachewhy.errors import ConfigError
-from cachewhy.store.lookups import template_named
-from cachewhy.store.selection import EVERYTHING, Selection
+from cachewhy.facade import DIMENSIONS, EVERYTHING, Selection, template_named
 from cachewhy.times import duration
 from cachewhy_dashboard import address, data, drawing
-from cachewhy_dashboard.answers.catalogue import DIMENSIONS, MOST_CHOICES
+from cachewhy_dashboard.answers.catalogue import MOST_CHOICES
 from cachewhy_dashboard.answers.ranking import newest_request, ranking
 
 _PERIODS = {

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import streamlit as st
 
+from cachewhy.facade import Row
 from cachewhy.jobs import uploads
-from cachewhy.store import Row
 from cachewhy.words import moment
 from cachewhy_dashboard import data, drawing
 from cachewhy_dashboard.paging import paged

@@ -9,8 +9,8 @@ from io import BytesIO
 from pathlib import Path
 
 from cachewhy.errors import CachewhyError
+from cachewhy.facade import Row
 from cachewhy.jobs import uploads
-from cachewhy.store import Row
 
 Progress = Callable[[str, float], None]
 

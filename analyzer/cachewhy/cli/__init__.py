@@ -8,6 +8,7 @@ import typer
 
 from cachewhy import __version__
 from cachewhy.cli import dashboard_commands, read_commands, write_commands
+from cachewhy.cli.filters import with_filters
 from cachewhy.cli.options import ExitStatus, warn
 from cachewhy.errors import CachewhyError
 
@@ -21,11 +22,13 @@ app = typer.Typer(
 for command in (
     dashboard_commands.demo,
     write_commands.analyze,
-    read_commands.report,
+    with_filters(read_commands.report),
+    with_filters(read_commands.compare),
     read_commands.explain,
     read_commands.whatif,
     read_commands.sql,
     dashboard_commands.dashboard,
+    write_commands.accept,
     write_commands.prune,
 ):
     app.command()(command)

@@ -23,9 +23,9 @@ def demo(
 
     Example: cachewhy demo --no-dashboard
     """
+    from cachewhy.facade import Database
     from cachewhy.jobs.demo import analyze_samples
     from cachewhy.serving import serve
-    from cachewhy.store.database import database_path
 
     with tempfile.TemporaryDirectory(prefix="cachewhy-demo-") as folder:
         samples = db or Path(folder) / "demo.duckdb"
@@ -34,7 +34,7 @@ def demo(
         first = "" if db else "run `cachewhy demo --db demo.duckdb` and "
         print(f"\nTo try other commands on the demo, {first}add --db {db or samples.name} to them.", file=sys.stderr)
         if opens:
-            serve(database_path(None), LOOPBACK, port, samples=samples)
+            serve(Database().path, LOOPBACK, port, samples=samples)
 
 
 def dashboard(

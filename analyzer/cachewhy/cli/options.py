@@ -12,7 +12,7 @@ from cachewhy.errors import ConfigError
 from cachewhy.words import printable
 
 if TYPE_CHECKING:
-    from cachewhy.store.selection import Selection
+    from cachewhy.facade import Selection
 
 F = TypeVar("F", bound=StrEnum)
 
@@ -29,6 +29,14 @@ class Output(StrEnum):
     json = "json"
     markdown = "markdown"
     html = "html"
+
+
+class ReportOutput(StrEnum):
+    terminal = "terminal"
+    json = "json"
+    markdown = "markdown"
+    html = "html"
+    prometheus = "prometheus"
 
 
 def checked_time(value: str | None) -> str | None:
@@ -51,27 +59,29 @@ Until = Annotated[
 ]
 Format = Annotated[Output, typer.Option("--format", help="How to print the result.")]
 ReportFormat = Annotated[
-    Output | None, typer.Option("--format", help="Default: by the ending of --output, else terminal.")
+    ReportOutput | None, typer.Option("--format", help="Default: by the ending of --output, else terminal.")
 ]
 OutputFile = Annotated[Path | None, typer.Option("--output", "-o", metavar="FILE", help="Write to a file.")]
 Limit = Annotated[int, typer.Option(min=1, help="The most findings or table rows to show. JSON has them all.")]
 DEFAULT_DB = Path(cachewhy.DEFAULT_DB)
 
 
-def selected(since: str | None, until: str | None) -> "Selection":
-    from cachewhy.store.selection import Selection
+def selected(since: str | None, until: str | None, filters: dict[str, list[str]] | None = None) -> "Selection":
+    from cachewhy.facade import Selection, filtered
     from cachewhy.times import time_bound
 
     start, end = time_bound(since), time_bound(until)
     if start and end and start >= end:
         raise typer.BadParameter("--since must be earlier than --until.")
-    return Selection(start, end)
+    return filtered(Selection(start, end), **filters or {})
 
 
 def format_for(output: Path | None, default: F) -> F:
     """The format that a file's name ends in, if it is one of the default's kind."""
     ending = output.suffix.lower().removeprefix(".") if output else ""
-    return type(default).__members__.get({"md": "markdown", "htm": "html"}.get(ending, ending), default)
+    return type(default).__members__.get(
+        {"md": "markdown", "htm": "html", "prom": "prometheus"}.get(ending, ending), default
+    )
 
 
 def warn(message: str, kind: str = "Warning") -> None:

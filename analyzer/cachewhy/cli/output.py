@@ -1,30 +1,18 @@
 """Prints a command's result in the format asked for, and its progress."""
 
+import os
 import shutil
 import sys
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import IO, TYPE_CHECKING
+from typing import IO
 
 from cachewhy.cli.options import Output
-from cachewhy.errors import ConfigError
 from cachewhy.reports.document import Part
 
-if TYPE_CHECKING:
-    from cachewhy.store.connection import Connection
-
 _QUIET_BELOW_BYTES = 50 << 20
-
-
-def check_output(stored: "Connection", output: Path | None) -> None:
-    if not output or not output.exists():
-        return
-    from cachewhy.store.runs import is_a_log
-
-    if output.samefile(stored.path) or is_a_log(stored, str(output.resolve())):
-        raise ConfigError(f"{output} is the database or one of its logs. Choose another name for --output.")
 
 
 @contextmanager
@@ -38,6 +26,20 @@ def opened(output: Path | None) -> Iterator[IO[str]]:
         draft.seek(0)
         with output.open("w", encoding="utf-8", newline="") as file:
             shutil.copyfileobj(draft, file)
+
+
+def replace_whole(output: Path, text: str) -> None:
+    """For a file that another program may read at any moment."""
+    if output.exists() and not output.is_file():
+        output.write_text(text, "utf-8")
+        return
+    target = output.resolve()
+    draft = target.with_name(f".{target.name}.{os.getpid()}.draft")
+    try:
+        draft.write_text(text, "utf-8", newline="")
+        draft.replace(target)
+    finally:
+        draft.unlink(missing_ok=True)
 
 
 def emit(data: object, document: Iterable[Part], form: Output, output: Path | None = None) -> None:

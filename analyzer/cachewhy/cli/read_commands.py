@@ -9,7 +9,8 @@ import typer
 
 from cachewhy.analysis.changes import CHANGES
 from cachewhy.cli import options as opt
-from cachewhy.cli.output import check_output, emit, opened
+from cachewhy.cli.filters import By, Filters
+from cachewhy.cli.output import emit, opened, replace_whole
 
 
 class SqlOutput(StrEnum):
@@ -26,24 +27,53 @@ def report(
     form: opt.ReportFormat = None,
     output: opt.OutputFile = None,
     limit: opt.Limit = 10,
+    by: By = None,
+    filters: Filters = None,
 ) -> None:
     """Print the report from what is stored.
 
     Example: cachewhy report --since 7d -o report.html
     """
-    from cachewhy.jobs.report import stored_report, timeline
+    from cachewhy.facade import Database
     from cachewhy.reports.document import Chart
+    from cachewhy.reports.prometheus import as_prometheus
     from cachewhy.reports.summary import summary
-    from cachewhy.store.database import reading
 
-    form = form or opt.format_for(output, opt.Output.terminal)
-    selection, chart = opt.selected(since, until), None
-    with reading(db, selection) as stored:
-        check_output(stored, output)
-        found = stored_report(stored, selection)
-        if form == opt.Output.html and found.period["first_at"]:
-            chart = Chart(*timeline(stored, found.period["first_at"], found.period["last_at"]))
-    emit(found, summary(found, limit, chart), form, output)
+    form = form or opt.format_for(output, opt.ReportOutput.terminal)
+    database = Database(db)
+    selection = database.with_template_ids(opt.selected(since, until, filters))
+    database.check_output(output)
+    found = database.report(selection, by)
+    if form != opt.ReportOutput.prometheus:
+        timeline = database.timeline(found, selection) if form == opt.ReportOutput.html else None
+        emit(found, summary(found, limit, Chart(*timeline) if timeline else None), opt.Output(form), output)
+    elif output:
+        replace_whole(output, as_prometheus(found))
+    else:
+        sys.stdout.write(as_prometheus(found))
+
+
+def compare(
+    db: opt.Db = opt.DEFAULT_DB,
+    since: opt.Since = None,
+    until: opt.Until = None,
+    form: opt.Format = opt.Output.terminal,
+    limit: opt.Limit = 10,
+    by: By = None,
+    filters: Filters = None,
+) -> None:
+    """Say why a period cost more or less than the one of equal length before it. Default: the newest 24 hours.
+
+    Example: cachewhy compare --by service
+    """
+    from cachewhy.facade import Database
+    from cachewhy.reports.comparison import periods_document
+
+    database = Database(db)
+    found = database.compare(database.with_template_ids(opt.selected(since, until, filters)), by)
+    emit([change._asdict() for change in found.changes], periods_document(found, limit), form)
+    for note in found.notes if form == opt.Output.json else ():
+        opt.warn(note, "Note")
 
 
 def explain(
@@ -60,17 +90,16 @@ def explain(
 
     Example: cachewhy explain before.json after.json
     """
-    from cachewhy.jobs import explanation
+    from cachewhy.facade import Database
+    from cachewhy.jobs.explanation import TemplateExplanation
     from cachewhy.reports import explanations
-    from cachewhy.store.database import reading
 
     if other:
-        changes = explanation.compare(identifier, other, db)
+        changes = Database(db).differences(identifier, other)
         emit([change.described() for change in changes], explanations.comparison_document(changes), form)
         return
-    with reading(db) as stored:
-        found = explanation.explain(stored, identifier, opt.selected(since, until))
-    if isinstance(found, explanation.TemplateExplanation):
+    found = Database(db).explain(identifier, opt.selected(since, until))
+    if isinstance(found, TemplateExplanation):
         emit(found, explanations.template_document(found), form)
     else:
         later = [change.described() for change in found.later_changes]
@@ -117,16 +146,17 @@ def sql(
 
     Example: cachewhy sql "select name, hit_ratio from templates"
     """
+    from cachewhy.facade import Database
     from cachewhy.reports.data import write_csv, write_json
     from cachewhy.reports.document import Table
-    from cachewhy.store.database import reading
 
     form = form or opt.format_for(output, SqlOutput.table)
     if form == SqlOutput.parquet and not output and sys.stdout.isatty():
         raise typer.BadParameter("Parquet is binary. Name a file with --output.")
     query = sys.stdin.read() if query == "-" else query
-    with reading(db, opt.selected(since, until)) as stored:
-        check_output(stored, output)
+    database = Database(db)
+    database.check_output(output)
+    with database.reading(opt.selected(since, until)) as stored:
         if form == SqlOutput.parquet:
             stored.frame(query).write_parquet(output or sys.stdout.buffer)
             return

@@ -61,6 +61,9 @@ def analyze(
     webhook_text: Annotated[
         bool | None, typer.Option("--webhook-text/--no-webhook-text", help="Whether alerts may hold prompt text.")
     ] = None,
+    dashboard_url: Annotated[
+        str | None, typer.Option(metavar="URL", help="Where the links in alerts lead. Default: this machine.")
+    ] = None,
     cluster: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Read and parse on this Dask cluster.")] = None,
 ) -> None:
     """Read logs, analyse them and print the report. Safe to repeat.
@@ -68,7 +71,7 @@ def analyze(
     Example: cachewhy analyze logs/ --min-hit-ratio 0.8
     """
     from cachewhy.config import load_config, overridden
-    from cachewhy.jobs.analysis import run
+    from cachewhy.facade import Database
 
     if any("=" not in pair for pair in field or ()):
         raise typer.BadParameter("Write FIELD=COLUMN, such as read_tokens=stats.cached.", param_hint="--field")
@@ -88,10 +91,16 @@ def analyze(
         encoding=encoding,
         store_text=store_text,
         budget=budget,
-        alerts=overridden(loaded.alerts, webhook=webhook, format=webhook_format, include_text=webhook_text),
+        alerts=overridden(
+            loaded.alerts,
+            webhook=webhook,
+            format=webhook_format,
+            include_text=webhook_text,
+            dashboard_url=dashboard_url,
+        ),
     )
     with progress() as show_progress:
-        outcome = run(paths, db, settings, cluster, show_progress)
+        outcome = Database(db).analyze(paths, settings, cluster, show_progress)
     skipped = f", {outcome.files_skipped:,} unchanged" if outcome.files_skipped else ""
     usage_rows = f", {counted(outcome.usage_rows, 'usage row')}" if outcome.usage_rows else ""
     files, calls = counted(outcome.files_read, "file"), counted(outcome.new_requests, "new call")
@@ -109,6 +118,31 @@ def analyze(
         raise typer.Exit(opt.ExitStatus.ERROR if outcome.errors else opt.ExitStatus.BUDGET_BROKEN)
 
 
+def accept(
+    finding: Annotated[str, typer.Argument(metavar="ID", help="A finding's id, as the report shows it.")],
+    note: Annotated[str | None, typer.Option(metavar="TEXT", help="Why it is accepted.")] = None,
+    until: Annotated[
+        str | None, typer.Option(callback=opt.checked_time, metavar="TIME", help="A UTC date, or a length such as 30d.")
+    ] = None,
+    undo: Annotated[bool, typer.Option("--undo", help="Take the acceptance back.")] = False,
+    db: opt.Db = opt.DEFAULT_DB,
+) -> None:
+    """Keep a finding out of alerts and budgets, until a date or until its daily cost doubles.
+
+    Example: cachewhy accept FINDING --note "Needed until the migration" --until 30d
+    """
+    from cachewhy.facade import Database
+
+    if undo:
+        Database(db).withdraw_acceptance(finding)
+        print(f"{finding} is back in alerts and budgets.")
+        return
+    if not note:
+        raise typer.BadParameter("Say why the finding is accepted.", param_hint="--note")
+    ends_at = Database(db).accept(finding, note, until)["ends_at"]
+    print(f"{finding} is accepted{f' until {moment(ends_at)}' if ends_at else ''}. It comes back if its cost doubles.")
+
+
 def prune(
     db: opt.Db = opt.DEFAULT_DB,
     config: opt.ConfigFile = None,
@@ -123,12 +157,13 @@ def prune(
     Example: cachewhy prune --older-than 30d --text-only
     """
     from cachewhy.config import load_config
-    from cachewhy.jobs import retention
+    from cachewhy.facade import Database
+    from cachewhy.times import time_bound
 
     if not (older_than or source):
         raise typer.BadParameter("Say what to drop: --older-than, --source, or both.")
-    before = retention.cutoff(older_than)
-    pruned = retention.prune(db, before, source, text_only, load_config(config))
+    before = time_bound(older_than)
+    pruned = Database(db).prune(older_than, source, text_only, load_config(config))
     rows = "" if text_only else f", {counted(pruned.usage_buckets, 'usage row')}"
     requests = "the text of " * text_only + counted(pruned.requests, "request")
     period = f" from before {moment(datetime.fromtimestamp(before, UTC))}" if before else ""

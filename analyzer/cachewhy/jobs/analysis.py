@@ -11,12 +11,14 @@ from xxhash import xxh3_64_hexdigest
 from cachewhy import __version__
 from cachewhy.config import Config, overridden
 from cachewhy.ingest.sources import Source, find_sources, without_login
-from cachewhy.jobs.alerts import deliver_alerts, queue_alerts
+from cachewhy.jobs.alerts import queue_alerts
 from cachewhy.jobs.budgets import check_budgets, note_feeds
+from cachewhy.jobs.webhook import deliver_alerts
 from cachewhy.pipeline.backlog import Backlog, backlog_of, note_mapping
 from cachewhy.pipeline.companions import with_companions
 from cachewhy.pipeline.outcome import Outcome, Progress
 from cachewhy.store import runs
+from cachewhy.store.acceptances import note_first_paces
 from cachewhy.store.connection import Connection
 from cachewhy.store.database import Location, Writer, writing
 from cachewhy.workers import collector_paused, local_workers
@@ -58,6 +60,7 @@ def run(
             _record(store, run_id, started_at, paths, outcome)
             runs.set_settings_hash(store, settings_hash)
             runs.note_text_choice(store, bool(config.store_text))
+            note_first_paces(store)
             checks = check_budgets(store, config.budget, note_feeds(store, paths, logs_with_calls))
             queue_alerts(store, config.alerts, checks, run_id)
         outcome.broken_budgets = [check for check in checks if check.is_broken and check.is_budget]

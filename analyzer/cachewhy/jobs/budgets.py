@@ -78,8 +78,10 @@ def _limits(store: Connection, budget: Budget) -> Iterator[Check]:
 
 
 def _hit_ratio(found: Spending, least: float, period: str) -> Check:
-    if found.hit_ratio is None or found.share_with_reads < _LEAST_SHARE:
+    if found.share_with_reads < _LEAST_SHARE:
         return _unchecked("min_hit_ratio", found.share_with_reads, f"{period} has a count of cache reads")
+    if found.hit_ratio is None:
+        return Check("min_hit_ratio", False, f"Every call {period} belongs to an accepted finding.")
     message = f"The hit ratio is {found.hit_ratio:.1%} {period}; the budget is at least {least:.1%}."
     return Check("min_hit_ratio", found.hit_ratio < least, message)
 

@@ -9,13 +9,14 @@ import msgspec
 from cachewhy.analysis.divergence.locating import Divergence
 from cachewhy.analysis.divergence.requests import changes_between, later_changes
 from cachewhy.errors import ConfigError, InputError
-from cachewhy.jobs.report import cause_counts, longest_streaks, ranked_findings, versions
+from cachewhy.jobs.report import longest_streaks, ranked_findings, versions
 from cachewhy.prompts.layout import WIDTH, markers
 from cachewhy.prompts.pages import Texts, without_keys
 from cachewhy.store import Row
 from cachewhy.store.connection import Connection
 from cachewhy.store.database import Location, reading
-from cachewhy.store.lookups import call_named, request_of, stored_texts, template_named
+from cachewhy.store.figures import CauseCount, cause_counts
+from cachewhy.store.lookups import call_named, fix_for, name_of, request_of, stored_texts, template_named
 from cachewhy.store.selection import Selection, narrow
 
 
@@ -29,7 +30,7 @@ class RequestExplanation:
 class TemplateExplanation:
     template: Row
     findings: list[Row]
-    causes: list[Row]
+    causes: list[CauseCount]
     versions: list[Row]
     streaks: list[Row]
 
@@ -65,18 +66,12 @@ def _cache_settings(call: Row) -> dict[str, str]:
 
 def _request(stored: Connection, call: Row) -> RequestExplanation:
     request = request_of(stored, call)
-    name = stored.value("select name from internal.templates where template_id = $id", id=call["template_id"])
+    name = name_of(stored, call["template_id"])
     place = {key: call[key] for key in ("path", "char_offset", "token_index", "change", "was", "now", "caret")}
     later = []
     if call["path"] and (reference := call_named(stored, call["reference_request_id"])):
         later = later_changes(call, reference, stored_texts(stored, [call["blocks"], reference["blocks"]]))
-    fix = stored.value(
-        """select fix from internal.findings
-        where template_id = $template and (cause = $cause or example_call_no = $call) order by cause = $cause desc""",
-        template=call["template_id"],
-        cause=call["cause"],
-        call=call["call_no"],
-    )
+    fix = fix_for(stored, call)
     return RequestExplanation(request | place | {"template": name or call["template_id"], "template_fix": fix}, later)
 
 

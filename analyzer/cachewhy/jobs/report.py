@@ -4,12 +4,15 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from importlib.metadata import version
+from typing import NamedTuple, TypedDict
 
 from cachewhy import __version__
 from cachewhy.providers.prices import old_prices_note
-from cachewhy.store import Row
+from cachewhy.store import Row, figures
+from cachewhy.store.acceptances import acceptances
 from cachewhy.store.connection import Connection, query
-from cachewhy.store.selection import Selection
+from cachewhy.store.figures import CauseCount, Coverage, Group, Regression, Totals, UsageExports
+from cachewhy.store.selection import UNGROUPED, Grouping, Selection
 from cachewhy.words import moment
 
 _STEPS = (60, 300, 900, 3600, 4 * 3600, 86_400, 7 * 86_400)
@@ -17,36 +20,53 @@ _MOST_STEPS = 100
 _MOST_STREAKS = 10
 
 
+class Period(TypedDict):
+    since: datetime | None
+    until: datetime | None
+    first_at: datetime | None
+    last_at: datetime | None
+
+
+class Timeline(NamedTuple):
+    steps: list[Row]
+    step_seconds: int
+
+
 @dataclass
 class Report:
-    period: Row
-    coverage: Row
-    totals: Row
-    findings: list[Row]
+    period: Period
+    filters: dict[str, tuple[str, ...]]
+    coverage: Coverage
+    totals: Totals
+    findings: list[Row]  # these two are rows of their views
     templates: list[Row]
-    causes: list[Row]
-    regressions: list[Row]
-    usage_exports: Row | None
+    causes: list[CauseCount]
+    regressions: list[Regression]
+    grouped_by: str | None
+    groups: list[Group]
+    usage_exports: UsageExports | None
     notes: list[str]
-    versions: Row
+    versions: dict[str, str]
     schema_version: int = 1
 
 
-def stored_report(stored: Connection, selection: Selection) -> Report:
-    totals = stored.records(query("report_totals"))[0]
-    templates = ranked_templates(stored)
-    exports, coverage = usage_exports(stored), read_coverage(stored)
-    times = [row[key] for row in (totals, exports or {}) for key in ("first_at", "last_at") if row.get(key)]
-    since, until = (at and datetime.fromtimestamp(at, UTC) for at in selection[:2])
+def stored_report(stored: Connection, selection: Selection, by: Grouping = UNGROUPED) -> Report:
+    totals, templates = figures.totals(stored), ranked_templates(stored)
+    exports, coverage = figures.usage_exports(stored), figures.coverage(stored)
+    times = [at for row in (totals, exports) if row for at in (row["first_at"], row["last_at"]) if at]
+    since, until = (None if at is None else datetime.fromtimestamp(at, UTC) for at in selection[:2])
     old_prices = old_prices_note(max(times, default=None))
     return Report(
-        {"since": since, "until": until, "first_at": min(times, default=None), "last_at": max(times, default=None)},
+        Period(since=since, until=until, first_at=min(times, default=None), last_at=max(times, default=None)),
+        selection.filters,
         coverage,
         totals,
         ranked_findings(stored, templates),
         templates,
-        cause_counts(stored),
-        stored.records("select * from regressions"),
+        figures.cause_counts(stored),
+        figures.regressions(stored),
+        by.title or None,
+        figures.groups(stored, by) if by.title else [],
         exports,
         [*_left_out(stored, selection), *notes(stored, totals, templates, coverage), *filter(None, [old_prices])],
         {"cachewhy": __version__, "genai-prices": version("genai-prices")},
@@ -54,10 +74,10 @@ def stored_report(stored: Connection, selection: Selection) -> Report:
 
 
 def _left_out(stored: Connection, selection: Selection) -> Iterator[str]:
-    has_period = selection.since or selection.until
-    if has_period and (untimed := stored.value("select count(*) from internal.calls where started_at is null")):
+    untimed, pruned_before = figures.left_out(stored)
+    if untimed and (selection.since or selection.until):
         yield f"Calls with no time, left out because a period was given: {untimed:,}."
-    if pruned_before := stored.value("select to_timestamp(pruned_before) from internal.state"):
+    if pruned_before:
         yield f"Calls before {moment(pruned_before)} were pruned, and are left out of later runs too."
 
 
@@ -68,20 +88,15 @@ def ranked_templates(stored: Connection) -> list[Row]:
 def ranked_findings(stored: Connection, templates: list[Row]) -> list[Row]:
     by_id = {template["template_id"]: template for template in templates}
     findings = stored.records(query("report_findings"))
+    accepted = acceptances(stored)
     for finding in findings:
+        finding["acceptance"] = accepted.get(finding["finding_id"])
         template = by_id[finding["template_id"]]
         ratio, lost = template["hit_ratio"], finding["lost_tokens"]
         gains = ratio is not None and lost and finding["cause"] != "write_not_reused"
         finding["hit_ratio"] = ratio
         finding["hit_ratio_after_fix"] = min(1, ratio + lost / template["prompt_tokens"]) if gains else None
     return findings
-
-
-def cause_counts(stored: Connection) -> list[Row]:
-    return stored.records(
-        """select cause, count(*) as requests, sum(lost_tokens)::bigint as lost_tokens
-        from selected_calls group by cause order by requests desc, cause"""
-    )
 
 
 def versions(stored: Connection) -> list[Row]:
@@ -101,51 +116,20 @@ def avoidable_usd(findings: list[Row]) -> float | None:
     return sum(best.values()) if best or not findings else None
 
 
-def usage_exports(stored: Connection) -> Row | None:
-    if not stored.value("select count(*) from selected_buckets"):
-        return None
-    rows = stored.records(query("report_usage"))
-    total, by_key, by_day = ([row for row in rows if row["grain"] == grain] for grain in ("total", "key", "day"))
-    return total[0] | {
-        "least_wasted_write_usd": stored.value("select sum(least_wasted_write_usd) from usage_waste"),
-        "by_key_and_model": by_key,
-        "by_day": by_day,
-        "write_only_periods": stored.records(query("write_only_periods")),
-    }
-
-
-def read_coverage(stored: Connection) -> Row:
-    """Of every log that was read, whatever the period."""
-    formats = stored.records(
-        """select format, count(*) as files, sum(records)::bigint as records, sum(failed_calls)::bigint as failed_calls,
-        sum(replayed_responses)::bigint as replayed_responses
-        from internal.logs group by format order by records desc"""
-    )
-    kept = stored.value("select (select count(*) from internal.calls) + (select count(*) from internal.buckets)")
-    has_both = stored.value("select exists (from selected_buckets) and exists (from selected_calls)")
-    return {
-        "formats": formats,
-        "duplicates": max(0, sum(row["records"] for row in formats) - kept),
-        "failed_calls": sum(row["failed_calls"] for row in formats),
-        "replayed_responses": sum(row["replayed_responses"] for row in formats),
-        "rejects": stored.value("select coalesce(sum(rejects), 0)::bigint from sources"),
-        "provider_totals": stored.records(query("provider_totals")) if has_both else [],
-    }
-
-
-def timeline(stored: Connection, first_at: datetime, last_at: datetime) -> tuple[list[Row], int]:
-    """Tokens over time, and the seconds in one step."""
-    from_exports = not stored.value("select exists (from selected_calls)")
-    finest = stored.value("select max(ended_at - started_at) from selected_buckets") if from_exports else 0
-    least = max((last_at - first_at).total_seconds() / _MOST_STEPS, finest or 0)
+def timeline(stored: Connection, first_at: datetime, last_at: datetime) -> Timeline:
+    """Tokens over time."""
+    from_exports = not figures.has_calls(stored)
+    finest = figures.longest_export_seconds(stored) if from_exports else 0
+    least = max((last_at - first_at).total_seconds() / _MOST_STEPS, finest)
     seconds = next((step for step in _STEPS if step >= least), _STEPS[-1])
-    return stored.records(query("timeline"), seconds=seconds, from_exports=from_exports), seconds
+    return Timeline(stored.records(query("timeline"), seconds=seconds, from_exports=from_exports), seconds)
 
 
-def notes(stored: Connection, totals: Row, templates: list[Row], coverage: Row) -> list[str]:
+def notes(stored: Connection, totals: Totals, templates: list[Row], coverage: Coverage) -> list[str]:
     """What limits these figures, and what to do about it."""
     models = ", ".join(sorted(totals["unpriced_models"] or ())[:10])
-    counts = totals | {
+    counts: Row = {
+        **totals,
         "without_bodies": totals["requests"] - totals["with_bodies"],
         "partial": sum(template["is_partial"] for template in templates),
         "grouped": sum(template["basis"] == "grouping" for template in templates),
@@ -179,9 +163,9 @@ def notes(stored: Connection, totals: Row, templates: list[Row], coverage: Row) 
         if counts[key]
     ]
     if len(coverage["formats"]) > 1 and totals["requests"]:
-        for formats, calls in stored.rows(query("double_logging")):
+        for formats, calls in figures.double_logging(stored):
             found.append(
                 f"{' and '.join(formats)} logs seem to hold the same {calls:,} calls under different ids, so they are "
                 "counted twice. Drop one with `cachewhy prune --source`."
             )
-    return found + [note for (note,) in stored.rows("select distinct unnest(notes) from sources order by all limit 50")]
+    return found + figures.log_notes(stored)

@@ -9,6 +9,7 @@ import polars as pl
 from cachewhy.prompts.pages import Page, trimmed
 from cachewhy.prompts.spool import TextSpool
 from cachewhy.store.connection import Connection
+from cachewhy.store.lookups import stored_blocks
 
 PAGES_PER_INSERT = 512
 
@@ -16,7 +17,7 @@ PAGES_PER_INSERT = 512
 def new_pages(store: Connection, spool: TextSpool, blocks: pl.Series) -> Iterator[Page]:
     """The spool's pages for those of the blocks that are not stored yet."""
     wanted = blocks.to_frame()
-    stored = store.frame("select block_id from internal.blocks semi join fresh using (block_id)", fresh=wanted)
+    stored = stored_blocks(store, wanted)
     return spool.pages(wanted.join(stored, on="block_id", how="anti").to_series())
 
 

@@ -5,6 +5,9 @@ from collections.abc import Iterator
 from cachewhy.jobs.report import Report, avoidable_usd
 from cachewhy.reports.document import Chart, Column, Contrast, Heading, Paragraph, Part, Table, table
 from cachewhy.store import Row
+from cachewhy.store.acceptances import Acceptance
+from cachewhy.store.figures import CauseCount, Coverage, Totals, UsageExports
+from cachewhy.store.selection import DIMENSIONS
 from cachewhy.words import counted, moment, number, percent, period, plain, usd
 
 STREAKS = {
@@ -28,7 +31,10 @@ _USAGE: dict[str, Column] = {
 
 def summary(report: Report, limit: int, chart: Chart | None = None) -> Iterator[Part]:
     bounds = report.period
-    asked = "".join(f", {word} {moment(bounds[word])}" for word in ("since", "until") if bounds[word])
+    asked = "".join(
+        f", {word} {moment(at)}" for word, at in (("since", bounds["since"]), ("until", bounds["until"])) if at
+    )
+    asked += "".join(f", {DIMENSIONS[name].lower()} {' or '.join(values)}" for name, values in report.filters.items())
     has_data = report.totals["requests"] or report.usage_exports
     yield Heading(
         f"Prompt cache report: {period(bounds['first_at'], bounds['last_at']) if has_data else 'no calls'}{asked}", 1
@@ -38,6 +44,8 @@ def summary(report: Report, limit: int, chart: Chart | None = None) -> Iterator[
         yield Paragraph(_totals_line(report))
         yield Heading("Findings")
         yield from findings(report.findings, limit, report.causes, not report.totals["unpriced"])
+    if report.groups:
+        yield from _groups(report, limit)
     if chart and chart.steps:
         yield Heading("Input tokens over time")
         yield chart
@@ -56,15 +64,19 @@ def summary(report: Report, limit: int, chart: Chart | None = None) -> Iterator[
     )
 
 
-def findings(rows: list[Row], limit: int, causes: list[Row], is_priced: bool) -> Iterator[Part]:
+def findings(rows: list[Row], limit: int, causes: list[CauseCount], is_priced: bool) -> Iterator[Part]:
     if not rows:
         unknown = sum(row["requests"] for row in causes if row["cause"] == "unknown")
         doubts = [f"{counted(unknown, 'call')} could not be judged"] if unknown else []
         doubts += [] if is_priced else ["some calls have no price"]
         yield Paragraph(f"None proven: {' and '.join(doubts)}." if doubts else _NO_FINDINGS)
+    accepted = [row for row in rows if _is_accepted(row)]
+    rows = [row for row in rows if not _is_accepted(row)]
     for row in rows[:limit]:
         yield Heading(f"{row['rank']}. {row['template']}", 3)
         yield Paragraph(_standing(row), lead=headline(row))
+        if row["acceptance"] and row["status"] != "resolved":
+            yield Paragraph(_lapsed(row["acceptance"]))
         yield Paragraph(row["summary"])
         if row["now"] is not None and row["was"] is not None and row["cause"] == "prefix_changed":
             yield Contrast(("was", "now"), (row["was"], row["now"]), row["caret"])
@@ -76,9 +88,26 @@ def findings(rows: list[Row], limit: int, causes: list[Row], is_priced: bool) ->
             yield Paragraph(row["fix"], lead="Fix:")
         if is_open and row["fix_before"] and row["fix_after"]:
             yield Contrast(("before", "after"), (row["fix_before"], row["fix_after"]))
-        yield Paragraph(f"cachewhy explain {row['example_request_id']}", is_aside=True)
+        yield Paragraph(f"Finding {row['finding_id']} · cachewhy explain {row['example_request_id']}", is_aside=True)
     if len(rows) > limit:
         yield Paragraph(f"And {len(rows) - limit:,} more. Raise --limit, or query the `findings` view.", is_aside=True)
+    if accepted:
+        yield Heading("Accepted", 3)
+    for row in accepted:
+        ends_at = row["acceptance"]["ends_at"]
+        until = f", until {moment(ends_at)}" if ends_at else ""
+        about = f"{row['cause']}, {headline(row)}. Finding {row['finding_id']}, accepted{until}"
+        yield Paragraph(f"{about}: {row['acceptance']['note']}", lead=f"{row['template']}:")
+
+
+def _is_accepted(finding: Row) -> bool:
+    return bool(finding["acceptance"] and finding["acceptance"]["is_in_force"] and finding["status"] != "resolved")
+
+
+def _lapsed(acceptance: Acceptance) -> str:
+    if acceptance["has_grown"]:
+        return f"It was accepted at {usd(acceptance['accepted_usd_per_day'])} a day, and has more than doubled."
+    return f"It was accepted until {moment(acceptance['ends_at'])}."
 
 
 def headline(finding: Row) -> str:
@@ -90,13 +119,13 @@ def headline(finding: Row) -> str:
     return f"{usd(finding['saving_usd'])} avoidable" + ("" if daily is None else f" ({usd(daily)} a day at this rate)")
 
 
-def causes_table(rows: list[Row]) -> Table:
+def causes_table(rows: list[CauseCount]) -> Table:
     return table(
         rows, {"Cause": ("cause", plain), "Requests": ("requests", number), "Tokens lost": ("lost_tokens", number)}
     )
 
 
-def coverage_line(coverage: Row, totals: Row) -> str:
+def coverage_line(coverage: Coverage, totals: Totals) -> str:
     files = ", ".join(f"{row['files']:,} {row['format'] or 'unreadable'}" for row in coverage["formats"])
     line = (
         f"Files: {files or 'none'}. Calls: {totals['requests']:,}, with bodies {totals['with_bodies']:,}, "
@@ -157,10 +186,27 @@ def _templates(report: Report, limit: int) -> Iterator[Part]:
             f"the hit ratio fell to {percent(row['hit_ratio'])} in the newest 24 hours, from "
             f"{percent(row['baseline_hit_ratio'])}."
         )
+        if row["extra_usd"] is not None:
+            fall += f" That cost about {usd(row['extra_usd'])}."
         yield Paragraph(fall, lead=f"{row['template']}:")
 
 
-def _usage_exports(usage: Row, limit: int) -> Iterator[Part]:
+def _groups(report: Report, limit: int) -> Iterator[Part]:
+    yield Heading(f"By {(report.grouped_by or '').lower()}")
+    columns: dict[str, Column] = {
+        report.grouped_by or "": ("value", lambda value: value or "(none)"),
+        "Requests": ("requests", number),
+        "Hit ratio": ("hit_ratio", percent),
+        "Cost": ("cost_usd", usd),
+        "Wasted": ("wasted_write_usd", usd),
+        "Avoidable": ("avoidable_usd", usd),
+    }
+    yield table(report.groups[:limit], columns)
+    if len(report.groups) > limit:
+        yield Paragraph(f"And {len(report.groups) - limit:,} more. Raise --limit.", is_aside=True)
+
+
+def _usage_exports(usage: UsageExports, limit: int) -> Iterator[Part]:
     yield Heading("Usage exports")
     yield Paragraph(
         f"Spend {usd(usage['cost_usd'])} · hit ratio {percent(usage['hit_ratio'])} · write spend "

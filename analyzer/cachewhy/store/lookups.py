@@ -3,11 +3,14 @@
 from array import array
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from cachewhy.prompts.pages import Page, Texts, unpack
 from cachewhy.store import Row
 from cachewhy.store.connection import Connection
+
+if TYPE_CHECKING:
+    import polars as pl
 
 _RANGE_ROWS = 64
 
@@ -20,6 +23,28 @@ def template_named(stored: Connection, identifier: str) -> str | None:
         id=identifier,
     )
     return found
+
+
+def name_of(stored: Connection, template_id: str) -> str | None:
+    name: str | None = stored.value("select name from internal.templates where template_id = $id", id=template_id)
+    return name
+
+
+def fix_for(stored: Connection, call: Row) -> str | None:
+    """The fix of the finding that a call belongs to."""
+    fix: str | None = stored.value(
+        """select fix from findings where template_id = $template and (cause = $cause or example_request_id = $id)
+        order by cause = $cause desc, rank""",
+        template=call["template_id"],
+        cause=call["cause"],
+        id=call["request_id"],
+    )
+    return fix
+
+
+def stored_blocks(stored: Connection, wanted: "pl.DataFrame") -> "pl.DataFrame":
+    """Those of the `block_id`s whose text is stored."""
+    return stored.frame("select block_id from internal.blocks semi join fresh using (block_id)", fresh=wanted)
 
 
 def calls_where(stored: Connection, column: str, values: Sequence[object]) -> dict[Any, Row]:

@@ -2,22 +2,9 @@
 
 from dataclasses import dataclass
 
-from cachewhy.store.connection import Connection
+from cachewhy.facade import DIMENSIONS, Connection
 from cachewhy_dashboard.answers.sql import columns_of, query
 
-# What calls can be filtered and broken down by. Each is a field of `Selection` and, but for `tag`, a column.
-DIMENSIONS = {
-    "template_id": "Template",
-    "model": "Model",
-    "provider": "Provider",
-    "service": "Service",
-    "team": "Team",
-    "end_user": "End user",
-    "project": "Project",
-    "client_version": "Client version",
-    "api_key": "Key",
-    "tag": "Tag",
-}
 MOST_CHOICES = 1000
 
 

@@ -3,8 +3,7 @@
 from dataclasses import dataclass
 from math import ceil
 
-from cachewhy.store import Row
-from cachewhy.store.connection import Connection
+from cachewhy.facade import Connection, Row
 from cachewhy_dashboard.answers.requests import request_named
 from cachewhy_dashboard.answers.sql import IN_ORDER, columns_of, query, requests_numbered
 

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from datetime import date, datetime
 from typing import NamedTuple
 
-from cachewhy.jobs.report import notes, read_coverage, timeline, usage_exports
-from cachewhy.store import Row
-from cachewhy.store.connection import Connection, query
+from cachewhy.facade import Connection, Coverage, Row, Totals, UsageExports, notes, timeline, usage_exports
+from cachewhy.facade import coverage as coverage_of
+from cachewhy.facade import totals as totals_of
 from cachewhy_dashboard.answers.ranking import Ranking
 from cachewhy_dashboard.answers.sql import columns_of
 
@@ -18,10 +18,10 @@ class Waste(NamedTuple):
 
 @dataclass
 class Overview:
-    totals: Row
-    exports: Row | None
+    totals: Totals
+    exports: UsageExports | None
     waste_by_day: dict[date, Waste]  # in the exports
-    coverage: Row
+    coverage: Coverage
     first_at: datetime | None
     last_at: datetime | None
     steps: list[Row]
@@ -30,10 +30,10 @@ class Overview:
 
 
 def overview(stored: Connection, ranked: Ranking) -> Overview:
-    totals, exports, coverage = stored.records(query("report_totals"))[0], usage_exports(stored), read_coverage(stored)
+    totals, exports, coverage = totals_of(stored), usage_exports(stored), coverage_of(stored)
     shown = totals if totals["requests"] else exports or totals
     first_at, last_at = shown["first_at"], shown["last_at"]
-    steps, seconds = timeline(stored, first_at, last_at) if first_at else ([], 0)
+    steps, seconds = timeline(stored, first_at, last_at) if first_at and last_at else ([], 0)
     limits = notes(stored, totals, ranked.templates, coverage)
     return Overview(totals, exports, _waste_by_day(stored), coverage, first_at, last_at, steps, seconds, limits)
 

@@ -3,9 +3,7 @@
 from collections import defaultdict
 from dataclasses import dataclass
 
-from cachewhy.jobs.report import avoidable_usd, ranked_findings, ranked_templates
-from cachewhy.store import Row
-from cachewhy.store.connection import Connection
+from cachewhy.facade import Connection, Row, avoidable_usd, ranked_findings, ranked_templates
 
 
 @dataclass(eq=False)  # hashable, so that answers built on it can be remembered

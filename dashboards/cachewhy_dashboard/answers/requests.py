@@ -3,8 +3,7 @@
 from typing import NamedTuple
 
 from cachewhy.errors import ConfigError
-from cachewhy.store import Row
-from cachewhy.store.connection import Connection
+from cachewhy.facade import Connection, Row
 from cachewhy_dashboard.answers.sql import requests_numbered
 
 _SHORTEST_STREAK = 3

@@ -4,9 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import NamedTuple
 
-from cachewhy.store import Row
-from cachewhy.store.connection import Connection
-from cachewhy_dashboard.answers.catalogue import DIMENSIONS
+from cachewhy.facade import DIMENSIONS, Connection, Row
 from cachewhy_dashboard.answers.sql import columns_of
 
 CHARTED_PARTS = 7

@@ -4,8 +4,7 @@ from collections.abc import Iterable
 from functools import cache
 from importlib.resources import files
 
-from cachewhy.store import Row
-from cachewhy.store.connection import Connection
+from cachewhy.facade import Connection, Row
 
 IN_ORDER = "started_at nulls first, call_no"
 

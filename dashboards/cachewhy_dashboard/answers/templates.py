@@ -2,9 +2,7 @@
 
 from dataclasses import dataclass
 
-from cachewhy.jobs.report import cause_counts, longest_streaks, timeline, versions
-from cachewhy.store import Row
-from cachewhy.store.connection import Connection
+from cachewhy.facade import CauseCount, Connection, Row, cause_counts, longest_streaks, timeline, versions
 from cachewhy_dashboard.answers.sql import query
 
 TREND_STEPS = 24
@@ -14,7 +12,7 @@ STRIP_REQUESTS = 360
 @dataclass
 class TemplateHistory:
     steps: list[Row]
-    causes: list[Row]
+    causes: list[CauseCount]
     versions: list[Row]
     streaks: list[Row]
     strip: list[Row]

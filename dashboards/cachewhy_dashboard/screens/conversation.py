@@ -2,7 +2,7 @@
 
 import streamlit as st
 
-from cachewhy.store import Row
+from cachewhy.facade import Row
 from cachewhy.words import counted, moment
 from cachewhy_dashboard import address, data, drawing, filters
 from cachewhy_dashboard.answers.conversations import conversation_around, conversations

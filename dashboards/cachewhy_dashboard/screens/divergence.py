@@ -2,8 +2,8 @@
 
 import streamlit as st
 
+from cachewhy.facade import Selection
 from cachewhy.jobs.uploads import shown_name
-from cachewhy.store.selection import Selection
 from cachewhy.tokens import are_exact_for
 from cachewhy.words import moment, plain
 from cachewhy_dashboard import address, data, drawing, filters

@@ -2,9 +2,9 @@
 
 import streamlit as st
 
+from cachewhy.facade import DIMENSIONS
 from cachewhy.words import period, usd
 from cachewhy_dashboard import address, charts, data, drawing, filters
-from cachewhy_dashboard.answers.catalogue import DIMENSIONS
 from cachewhy_dashboard.answers.spend import CHARTED_PARTS, SOURCES, Part, breakdowns, spend
 from cachewhy_dashboard.paging import paged
 

@@ -25,6 +25,5 @@ create table internal.acceptances (
     note varchar,
     accepted_at double,
     ends_at double,
-    usd_per_day double,
-    usd double
+    usd_per_day double
 );

@@ -14,17 +14,30 @@ period as (
     from newest
 ),
 
+accepted as (
+    select finding_id, template_id, cause from findings join acceptances using (finding_id)
+    where is_in_force and status != 'resolved'
+),
+
 -- It has no end, as a time that looks stray may be the first of a new day.
 calls as (
-    select * from requests, period where coalesce(epoch(started_at) >= since, true) and not is_exported
+    select
+        *,
+        exists (
+            from accepted
+            where accepted.template_id = requests.template_id
+                and (requests.cause in (accepted.cause, 'cold_start') or accepted.cause = 'write_not_reused')
+        ) as is_accepted
+    from requests, period
+    where coalesce(epoch(started_at) >= since, true) and not is_exported
 ),
 
 of_calls as (
     select
-        hit_ratio(read_tokens, prompt_tokens) as hit_ratio,
+        hit_ratio(read_tokens * case when not is_accepted then 1 end, prompt_tokens) as hit_ratio,
         sum(prompt_tokens) as tokens,
         sum(prompt_tokens) filter (read_tokens is not null) / tokens as share_with_reads,
-        sum(wasted_write_usd) as wasted_usd,
+        sum(wasted_write_usd) filter (not is_accepted) as wasted_usd,
         -- A provider that charges nothing for writes reports none, and wastes none.
         sum(prompt_tokens) filter (
             wasted_write_usd is not null
@@ -44,22 +57,25 @@ of_exports as (
 ),
 
 -- One that began earlier counts if it has only now been found, unless this is the first run to find anything.
+-- So does one whose acceptance is no longer in force.
 new_findings as (
     select
         max(coalesce(saving_usd_per_day, saving_usd)) as worst_new_finding_usd,
         count(*) filter (saving_usd is null) as unpriced_findings
     from findings, period
-    where status != 'resolved' and coalesce(
-        epoch(first_seen_at) >= since or (
-            epoch(last_seen_at) >= since and status != 'ongoing'
-            and (select count(*) > 1 from internal.runs where new_requests > 0)
-        ),
-        status != 'ongoing'
+    where status != 'resolved' and finding_id not in (select finding_id from accepted) and (
+        finding_id in (select finding_id from internal.acceptances) or coalesce(
+            epoch(first_seen_at) >= since or (
+                epoch(last_seen_at) >= since and status != 'ongoing'
+                and (select count(*) > 1 from internal.runs where new_requests > 0)
+            ),
+            status != 'ongoing'
+        )
     )
 )
 
 select
-    coalesce(of_calls.hit_ratio, of_exports.hit_ratio) as hit_ratio,
+    case when of_calls.share_with_reads is null then of_exports.hit_ratio else of_calls.hit_ratio end as hit_ratio,
     coalesce(of_calls.share_with_reads, of_exports.share_with_reads, 0) as share_with_reads,
     wasted_usd,
     coalesce(share_with_waste, 0) as share_with_waste,

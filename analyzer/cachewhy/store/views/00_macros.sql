@@ -17,6 +17,10 @@ create or replace macro request_hit_rate(read) as avg((read > 0)::integer);
 -- NULL for a stray time, so that it moves no period, start or pace.
 create or replace macro usual_time(started_at, flags) as case when flags & 4096 = 0 then started_at end;
 
+-- Whether a call may have lost more than its avoidable dollars show.
+create or replace macro is_unexplained(avoidable_usd, cause, has_body) as
+avoidable_usd is null or not has_body or cause in ('provider_miss', 'unknown');
+
 create or replace macro utc_day(moment) as make_timestamp(epoch_us(moment))::date;
 
 -- A fix has costs before the first miss that it cures, such as the dearer write that the miss would have read.

@@ -37,6 +37,7 @@ select
     ) as cost_usd, -- As billed if the log says, else at list prices; NULL for an unknown model
     input_usd as input_cost_usd, -- The input's cost at list prices
     prompt_tokens * input_price / 1e6 - input_usd as caching_gain_usd, -- What caching saved; negative where it lost
+    case when cause != 'unknown' and input_usd is not null then coalesce(saving_usd, 0) end as avoidable_usd, -- Estimate of what the call would have cost less with its template's fixes; NULL where that cannot be told
     cause, -- Why the call read what it did; see docs/causes
     reference_request_id, -- The earlier call whose cached prefix this one should have read
     lost_tokens, -- Estimate of the tokens that the cause kept from being read
@@ -81,3 +82,11 @@ select
     source_file, -- The log that the call came from
     source_line -- The line in it, from 1
 from settled
+left join (
+    select call_no, max(saving_usd) as saving_usd
+    from internal.savings
+    join internal.findings
+        on findings.template_id = savings.template_id and findings.cause = savings.cause and fix_name = savings.fix
+    where counts_for_finding(started_at, findings.first_at, is_affected, savings.cause)
+    group by call_no
+) using (call_no)

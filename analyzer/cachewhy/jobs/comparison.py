@@ -1,0 +1,188 @@
+"""Says why a period cost more or less than the one of equal length before it."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import NamedTuple
+
+from cachewhy.analysis.drivers import split
+from cachewhy.errors import ConfigError
+from cachewhy.store import comparison, figures
+from cachewhy.store.comparison import Extent, Spent
+from cachewhy.store.connection import Connection
+from cachewhy.store.selection import Selection, grouping, narrow
+from cachewhy.words import moment, number, percent
+
+_DAY = 86_400
+_JUST_AFTER = 0.001  # a period leaves its end out, and the newest call must be in it
+_UNCOVERED_SHARE = 0.1  # of a period, past which a gap in the logs is pointed out
+_SWITCH_SHARE = 0.01
+_NOISE_USD = 1e-12
+
+
+class DriverChange(NamedTuple):
+    """One driver's part in the change of one template's spend."""
+
+    group: str | None  # the value of `by`
+    template_id: str | None  # None for aggregate exports
+    template: str  # its name, or an export's provider
+    driver: str
+    change_usd: float
+    reason: str | None
+    finding_id: str | None
+    version: int | None
+    is_estimate: bool
+
+
+@dataclass
+class Comparison:
+    earlier_at: datetime
+    since: datetime
+    until: datetime
+    earlier_usd: float
+    later_usd: float
+    grouped_by: str
+    changes: list[DriverChange]  # the largest first
+    notes: list[str]
+
+
+class _Events(NamedTuple):
+    """What happened to each template, as far as it can explain a driver."""
+
+    names: dict[str, str]
+    findings: tuple[dict[str, tuple[str, str]], ...]  # in the earlier period, and in the later
+    versions: dict[str, tuple[int, float, str | None]]
+
+
+def compare_periods(stored: Connection, selection: Selection, by: str | None) -> Comparison:
+    """Without a start, the period is 24 hours. Without an end, it ends with the newest call."""
+    grouped = grouping(by)
+    extent, (first, since, until) = _periods(stored, selection)
+    findings = []
+    for start, end in ((first, since), (since, until)):
+        narrow(stored, selection._replace(since=start, until=end))
+        findings.append(comparison.dearest_findings(stored))
+    narrow(stored, selection._replace(since=first, until=until))
+    rows = comparison.spent(stored, (first, since, until), grouped, extent.from_exports)
+    unpriced = comparison.unpriced(stored, first, until, extent.from_exports)
+    if not rows:
+        advice = "Add a price or an alias in cachewhy.toml." if unpriced else "Check --since, --until and the filters."
+        raise ConfigError(f"No call with a price lies between {_moment(first)} and {_moment(until)}. {advice}")
+    events = _Events(comparison.template_names(stored), tuple(findings), comparison.newest_versions(stored))
+    subjects = defaultdict(list)
+    for row in rows:
+        subjects[row.group, row.subject].append(row)
+    changes = [change for own in subjects.values() for change in _changes(own, events)]
+    changes.sort(key=lambda change: -abs(change.change_usd))
+    earlier_usd, later_usd = (sum(sum(row.usd) for row in rows if row.is_later == later) for later in (False, True))
+    notes = list(_notes(stored, extent, (first, since, until), unpriced, changes))
+    return Comparison(_at(first), _at(since), _at(until), earlier_usd, later_usd, grouped.title, changes, notes)
+
+
+def _periods(stored: Connection, selection: Selection) -> tuple[Extent, tuple[float, float, float]]:
+    """Calls are compared where they cover both periods as well as the aggregate exports do."""
+    options = []
+    for extent in comparison.extents(stored):
+        until = selection.until or extent.last_at + _JUST_AFTER * (not extent.from_exports)
+        since = selection.since or until - _DAY
+        if since < until:
+            options.append((extent, (2 * since - until, since, until)))
+    if not options:
+        raise ConfigError("No stored call has a time in or after that period. Check --since, and the log's timestamps.")
+
+    def covered_share(option: tuple[Extent, tuple[float, float, float]]) -> float:
+        extent, (first, _, until) = option
+        share = (min(extent.last_at, until) - max(extent.first_at, first)) / (until - first)
+        return share if extent.from_exports else share + 0.5
+
+    return max(options, key=covered_share)
+
+
+def _changes(rows: list[Spent], events: _Events) -> Iterator[DriverChange]:
+    earlier, later = ([row for row in rows if row.is_later == is_later] for is_later in (False, True))
+    found, (group, template_id, subject, *_) = split(earlier, later), rows[0]
+    for driver, usd in found.change_usd.items():
+        change = DriverChange(
+            group, template_id, events.names.get(subject, subject), driver, 0.0, None, None, None, False
+        )
+        if abs(usd) > _NOISE_USD:
+            is_estimate = found.is_estimate and driver in ("caching", "prompt_size")
+            change = change._replace(change_usd=usd, reason=_reason(driver, earlier, later), is_estimate=is_estimate)
+            change = _with_event(change, subject, events)
+        yield change
+
+
+def _with_event(change: DriverChange, subject: str, events: _Events) -> DriverChange:
+    reasons = [change.reason]
+    if change.driver == "caching" and (finding := events.findings[change.change_usd > 0].get(subject)):
+        reasons.append(f"finding {finding[0]} ({finding[1]})")
+        change = change._replace(finding_id=finding[0])
+    if change.driver in ("caching", "prompt_size", "output_size") and (version := events.versions.get(subject)):
+        number_, at, path = version
+        reasons.append(f"version {number_} since {_moment(at)}" + (f", edited at {path}" if path else ""))
+        change = change._replace(version=number_)
+    return change._replace(reason="; ".join(filter(None, reasons)))
+
+
+def _reason(driver: str, earlier: list[Spent], later: list[Spent]) -> str:
+    both = (earlier, later)
+    has_requests = all(row.requests for row in (*earlier, *later))
+    prompts = [sum(sum(row.tokens[:-1]) for row in rows) for rows in both]
+    calls = [sum(row.requests or 0 for row in rows) for rows in both]
+    if driver == "volume":
+        before, after = calls if has_requests else prompts
+        return f"{number(before)} to {number(after)} {'calls' if has_requests else 'input tokens'}"
+    if driver == "caching":
+        reads = [sum(row.tokens[-2] for row in rows) for rows in both]
+        before_, after_ = (
+            percent(read / prompt if prompt else None) for read, prompt in zip(reads, prompts, strict=True)
+        )
+        return f"hit ratio {before_} to {after_}"
+    if driver == "model":
+        return _switch(earlier, later)
+    if driver == "price":
+        return "another price, tier or billed cost for the same model"
+    tokens = prompts if driver == "prompt_size" else [sum(row.tokens[-1] for row in rows) for rows in both]
+    units, unit = (calls, "a call") if has_requests else ([count / 1000 for count in prompts], "per 1,000 of input")
+    was, now = (number(count / per if per else None) for count, per in zip(tokens, units, strict=True))
+    return f"{was} to {now} {'input' if driver == 'prompt_size' else 'output'} tokens {unit}"
+
+
+def _switch(earlier: list[Spent], later: list[Spent]) -> str:
+    gains: defaultdict[str | None, float] = defaultdict(float)
+    for sign, rows in ((-1, earlier), (1, later)):
+        total = sum(sum(row.tokens) for row in rows) or 1
+        for row in rows:
+            gains[row.model] += sign * sum(row.tokens) / total
+    old, new = min(gains, key=gains.__getitem__), max(gains, key=gains.__getitem__)
+    if gains[new] < _SWITCH_SHARE:
+        return "another mix of the same models"
+    return f"{percent(gains[new])} of tokens moved from {old} to {new}"
+
+
+def _notes(
+    stored: Connection, extent: Extent, bounds: tuple[float, float, float], unpriced: int, changes: list[DriverChange]
+) -> Iterator[str]:
+    first, since, until = bounds
+    slack = _UNCOVERED_SHARE * (until - since)
+    if extent.first_at > first + slack:
+        yield f"What is stored begins only at {_moment(extent.first_at)}, so some of the volume may be missing logs."
+    if extent.last_at < until - slack:
+        yield f"What is stored ends at {_moment(extent.last_at)}, so some of the volume may be missing logs."
+    if extent.from_exports:
+        yield "From usage exports, whose rows count where they begin. Without request counts, volume is input tokens."
+    if any(change.is_estimate for change in changes):
+        yield "Where the logs cannot show what was avoidable, caching is an estimate from the tokens no longer read."
+    if unpriced:
+        yield f"Left out, as they have no known price: {unpriced:,} {'rows' if extent.from_exports else 'calls'}."
+    if not extent.from_exports and (untimed := figures.left_out(stored).untimed_calls):
+        yield f"Left out, as they have no time: {untimed:,} calls."
+
+
+def _at(seconds: float) -> datetime:
+    return datetime.fromtimestamp(max(0, seconds), UTC)
+
+
+def _moment(seconds: float) -> str:
+    return moment(_at(seconds))
