@@ -93,6 +93,23 @@ def many_templates(folder: Path, scale: float) -> None:
     write_log(folder / "log.jsonl", exchanges(traffic()))
 
 
+def retrieval(folder: Path, scale: float) -> None:
+    """Text that is mostly new on every call: passages before the rules, and one message for each document."""
+
+    def passages_before_rules(writer: Writer, hours: float) -> Iterator[Sent]:
+        rules = writer.prose(2500)
+        for at in writer.times(hours, 20, 100):
+            passages = "\n".join(f"[{number}] {writer.prose(250)}" for number in range(1, 5))
+            yield Sent(at, claude([cached(f"{passages}\n{rules}")], [said("user", writer.prose(40))]))
+
+    def documents(writer: Writer, hours: float) -> Iterator[Sent]:
+        task = writer.prose(300)
+        for at in writer.times(hours, 20, 100):
+            yield Sent(at, claude([], [said("user", f"{task}\n{writer.prose(writer.randint(800, 3000))}")]))
+
+    write_log(folder / "log.jsonl", _interleaved([passages_before_rules, documents], 20, 24 * scale))
+
+
 def long_conversation(folder: Path, scale: float) -> None:
     writer = Writer("conversation")
     system = [cached(writer.prose(1500))]
@@ -130,5 +147,5 @@ def write_gzip(records: Iterable[Json], path: Path) -> None:
 WHOLE_WRITERS = {"array": write_array, "gzip": write_gzip}
 WORKLOADS = {
     workload.__name__: workload
-    for workload in (agents, mixed, usage, transcripts, many_templates, long_conversation, small_files, days)
+    for workload in (agents, mixed, usage, transcripts, retrieval, many_templates, long_conversation, small_files, days)
 }

@@ -1,11 +1,14 @@
 """Which requests make one template. Each limit has a case just inside it and one just outside."""
 
 import random
+import struct
+import zlib
 from itertools import chain, combinations
 
 import pytest
-from prompt_shapes import DAY, body, count, found, messages, once_each, prose, sent, truth
+from prompt_shapes import DAY, assigned, body, count, found, messages, once_each, prose, sent, truth
 
+from cachewhy.pipeline import text
 from cachewhy.templates import discovery
 from cachewhy_samples.provider import Sent, exchanges
 
@@ -243,3 +246,17 @@ def test_early_fillings_are_merged_and_renamed_once_the_slot_shows(tool):
 def test_templates_are_the_same_when_no_text_is_stored(tool):
     tool.feed(logged(SHAPES["tenants under a heading"]), store_text=False)
     assert tool.rows("select name = template_id from templates") == [(True,)]
+
+
+def test_stored_fingerprints_keep_their_form():
+    """A database's templates are found again by these: for each phrase its length, then its CRC-32."""
+    (template,) = assigned(sent("a", "Sort it.\n" * 30)).templates
+    assert template.phrases == struct.pack("<II", 7, zlib.crc32(b"Sort it")) * 30
+
+
+def test_much_new_text_is_stored_whole_under_a_memory_limit(tool, monkeypatch):
+    monkeypatch.setattr(text, "BYTES_IN_MEMORY", 0)
+    for day in range(2):
+        tool.feed(logged(retrieval("a", RULES, start=day * DAY)), f"{day}.jsonl")
+    assert tool.value("select count(*) from internal.blocks") == 2 * 30 + 1
+    assert tool.rows("select requests from templates") == [(60,)]

@@ -1,7 +1,7 @@
 """Reads a run's files through the workers, and gathers what they return."""
 
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 
 import polars as pl
@@ -40,7 +40,7 @@ class Intake:
     tallies: dict[str, Tally] = field(default_factory=dict)
     resumed_after: dict[str, int] = field(default_factory=dict)  # the lines of a file that were not read again
     seams: dict[str, str] = field(default_factory=dict)  # of the files that a later run may resume
-    sketches: dict[int, Sketch] = field(default_factory=dict)
+    sketches: Mapping[int, Sketch] = field(default_factory=dict)
 
 
 def read_sources(
@@ -51,7 +51,7 @@ def read_sources(
     spool: TextSpool,
     advance: Callable[[int], None],  # is told the bytes read so far
 ) -> Intake:
-    intake = Intake(pl.DataFrame(), pl.DataFrame())
+    intake = Intake(pl.DataFrame(), pl.DataFrame(), sketches=spool.sketches)
     calls, buckets, done = [], [], 0
     links: dict[str, str] = {}
     linked_in: dict[str, str] = {}
@@ -69,7 +69,7 @@ def read_sources(
         buckets.append(_located(parsed.buckets, [(t.name, t.format, before, t.buckets) for t, before in places]))
         links |= parsed.links
         linked_in.update(zip(parsed.links, (t.name for t in parsed.tallies for _ in range(t.links)), strict=True))
-        intake.sketches |= parsed.sketches
+        spool.sketches.add(parsed.sketches)
         spool.add(parsed.pages)
         advance(done := done + step.stored_bytes)
     intake.calls = stacked(calls, {**CALL_COLUMNS, **PROMPT_COLUMNS, **_PLACE_COLUMNS})

@@ -12,6 +12,7 @@ from cachewhy.store.connection import Connection
 from cachewhy.store.lookups import stored_blocks
 
 PAGES_PER_INSERT = 512
+BYTES_IN_MEMORY = 128 << 20  # of compressed text, past which the database spills
 
 
 def new_pages(store: Connection, spool: TextSpool, blocks: pl.Series) -> Iterator[Page]:
@@ -22,8 +23,11 @@ def new_pages(store: Connection, spool: TextSpool, blocks: pl.Series) -> Iterato
 
 
 def store_pages(store: Connection, pages: Iterator[Page]) -> None:
+    stored_bytes = 0
     with ThreadPoolExecutor() as threads:
         while some := list(threads.map(trimmed, islice(pages, PAGES_PER_INSERT))):
+            if (stored_bytes := stored_bytes + sum(len(page.data) for page in some)) > BYTES_IN_MEMORY:
+                store.limit_memory()
             ids = pl.Series("page_id", [page.page_id for page in some], pl.UInt64)
             store.insert("pages", pl.DataFrame({"page_id": ids, "data": [page.data for page in some]}))
             block_ids = pl.Series([block for page in some for block in page.block_ids], dtype=pl.UInt64)

@@ -1,6 +1,7 @@
 """Fingerprints of instruction text, from which templates are discovered without keeping the text."""
 
 import struct
+from array import array
 from collections.abc import Iterable
 from typing import NamedTuple
 from zlib import crc32
@@ -10,7 +11,6 @@ _VOLATILE = b"0123456789abcdef"
 _SHORT_TEXT_BYTES = 160
 _RUN_ON_BYTES = 300
 _SENTENCE_ENDS = bytes.maketrans(b".?!", b"\n\n\n")
-_LENGTH_BITS = 0xFFFFFFFF
 
 
 class Sketch(NamedTuple):
@@ -42,12 +42,19 @@ def sketch(worded: bytes) -> bytes:
 
 
 def fingerprints(found: list[bytes]) -> bytes:
-    """Eight bytes for each phrase: its length, then its checksum."""
+    """Eight bytes a phrase. Its checksum is the low half, which Python's sets go by, and the length the high."""
     halves = [0] * (2 * len(found))
-    halves[::2], halves[1::2] = map(len, found), map(crc32, found)
+    halves[::2], halves[1::2] = map(crc32, found), map(len, found)
     return struct.pack(f"<{len(halves)}I", *halves)
 
 
 def weight(of_phrases: Iterable[int]) -> int:
-    """The length of the phrases, which each fingerprint keeps in its low bits."""
-    return sum(of_phrases) & _LENGTH_BITS
+    """The length of the phrases, which each fingerprint keeps in its high half."""
+    return sum([phrase >> 32 for phrase in of_phrases])
+
+
+def with_halves_swapped(of_phrases: bytes) -> bytes:
+    """To and from the stored form, which has each phrase's length first."""
+    halves = array("I", of_phrases)
+    halves[::2], halves[1::2] = halves[1::2], halves[::2]
+    return halves.tobytes()

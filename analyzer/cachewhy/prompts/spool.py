@@ -1,19 +1,24 @@
-"""A scratch file of text pages, which keeps a run's prompt text out of memory and within reach of its workers."""
+"""Scratch files, which keep a run's prompt text and sketches out of memory, and the text within reach of workers."""
 
+import tempfile
+import weakref
 from array import array
 from bisect import bisect_left
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 
+import msgspec
 import polars as pl
 
 from cachewhy.prompts.layout import WIDTH
 from cachewhy.prompts.pages import Page, Texts, unpack
+from cachewhy.prompts.sketch import Sketch
 
 OPEN_PAGES = 256
 _INDEX = pl.Schema({"block_id": pl.UInt64, "page_no": pl.UInt32})
+_decode_sketch = msgspec.msgpack.Decoder(Sketch).decode
 
 
 @dataclass(frozen=True)
@@ -36,8 +41,36 @@ class SpoolReader:
         return payload
 
 
+class SketchSpool(Mapping[int, Sketch]):
+    """The sketch of each wording. Where prompts are mostly new text, these come to a tenth of the log."""
+
+    def __init__(self, folder: Path) -> None:
+        self._file = tempfile.TemporaryFile(dir=folder)  # noqa: SIM115 - closed with the spool
+        weakref.finalize(self, self._file.close)
+        self._offsets = array("Q", [0])
+        self._numbers: dict[int, int] = {}
+
+    def add(self, sketches: Mapping[int, Sketch]) -> None:
+        self._file.seek(self._offsets[-1])
+        for wording, sketch in sketches.items():
+            self._numbers[wording] = len(self._offsets) - 1
+            self._offsets.append(self._offsets[-1] + self._file.write(msgspec.msgpack.encode(sketch)))
+
+    def __getitem__(self, wording: int) -> Sketch:
+        number = self._numbers[wording]
+        self._file.seek(self._offsets[number])
+        return _decode_sketch(self._file.read(self._offsets[number + 1] - self._offsets[number]))
+
+    def __iter__(self) -> Iterator[int]:
+        return iter(self._numbers)
+
+    def __len__(self) -> int:
+        return len(self._numbers)
+
+
 class TextSpool:
     def __init__(self, path: Path) -> None:
+        self.sketches = SketchSpool(path.parent)
         self._path = path
         self._offsets = array("Q", [0])
         self._pages: list[tuple[int, int]] = []  # the id of each, and its number of blocks if it is whole

@@ -37,6 +37,10 @@ class _Stream:
     def __init__(self, frame: "pl.DataFrame") -> None:
         self._frame = frame
 
+    def release(self) -> None:
+        """DuckDB holds on to this object until the transaction ends, and would keep every inserted frame alive."""
+        self._frame = self._frame.clear()
+
     def __arrow_c_stream__(self, requested_schema: object = None) -> object:
         # In batches, which DuckDB shares among its threads. A frame would hand itself over as one.
         batches = self._frame.head(ROW_GROUP_ROWS).to_struct()
@@ -98,15 +102,20 @@ class Connection:
 
             self.rows(f"insert into internal.{table} by name select * from inserted", inserted=without_empty(frame))
 
+    def limit_memory(self) -> None:
+        """Spill to the scratch folder from now on. DuckDB would keep all of a transaction's large values in memory."""
+        self.rows("set threads = 2; set memory_limit = '500MB'")  # each thread needs its share of the limit
+
     @contextmanager
     def _bound(self, given: dict[str, Any]) -> Iterator[dict[str, Any]]:
-        frames = {name: value for name, value in given.items() if hasattr(value, "__arrow_c_stream__")}
+        frames = {name: _Stream(value) for name, value in given.items() if hasattr(value, "__arrow_c_stream__")}
         try:
             for name, frame in frames.items():
-                self.duckdb.register(name, _Stream(frame))
+                self.duckdb.register(name, frame)
             yield {name: value for name, value in given.items() if name not in frames}
-            for name in frames:
+            for name, frame in frames.items():
                 self.duckdb.unregister(name)
+                frame.release()
         except duckdb.Error as error:
             raise StoreError(str(error)) from None
 

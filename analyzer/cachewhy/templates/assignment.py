@@ -10,7 +10,7 @@ from xxhash import xxh3_64_hexdigest
 
 from cachewhy.frames import distinct_keys
 from cachewhy.prompts.pages import Texts
-from cachewhy.prompts.sketch import Sketch
+from cachewhy.prompts.sketch import Sketch, with_halves_swapped
 from cachewhy.templates.clusters import Cluster, Use, holder_counts
 from cachewhy.templates.discovery import Template as Template
 from cachewhy.templates.discovery import discover
@@ -131,7 +131,7 @@ def _templates(clusters: list[Cluster], known: Known, kept_texts: Texts) -> dict
         if one.stored_ids
     }
     to_name = {one for one in changed if one not in busiest or (one.has_slot and not busiest[one].has_slot)}
-    templates_with = holder_counts(clusters if to_name else ())
+    templates_with = holder_counts(clusters if to_name else [])
     renamed = {stored_id for one in to_name for stored_id in one.stored_ids}
     names = Names(template.name for template in known.templates if template.template_id not in renamed)
     templates = {}
@@ -140,7 +140,7 @@ def _templates(clusters: list[Cluster], known: Known, kept_texts: Texts) -> dict
         if one in to_name:
             name = name_for(one, templates_with, kept_texts) or name
             name = name and names.claim(name)
-        phrases = array("Q", one.phrases).tobytes()
+        phrases = with_halves_swapped(array("Q", one.phrases).tobytes())
         templates[one] = Template(own_id, name, "discovered", phrases, one.has_instructions, one.has_slot)
     return templates
 

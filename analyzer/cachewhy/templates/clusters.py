@@ -1,7 +1,7 @@
 """A cluster is one or more wordings that are taken to be one template. This module merges those that are alike."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import chain, groupby
@@ -98,13 +98,14 @@ def alike(
 
     Each is compared with the first member, or the latest, of the few groups that hold most of a sample of its phrases.
     """
-    holders = holder_counts(clusters)
-    repeated = {phrase for phrase, count in holders.items() if count > 1}
+    repeated = repeated_phrases(clusters)
+    shared_by = {one: one.phrase_set & repeated for one in clusters}
+    shared_by = {one: shared for one, shared in shared_by.items() if weight(shared) >= least_share * one.size > 0}
+    holders = Counter(chain.from_iterable(shared_by.values()))
     groups: list[list[Cluster]] = []
     groups_with: dict[int, list[int]] = defaultdict(list)
     for one in clusters:
-        shared = one.phrase_set & repeated
-        if not shared or weight(shared) < least_share * one.size:
+        if not (shared := shared_by.get(one)):
             groups.append([one])
             continue
         rarest_first = sorted(sorted(shared), key=holders.__getitem__)
@@ -128,9 +129,20 @@ def merged(group: list[Cluster]) -> Cluster:
     return group[0]
 
 
-def holder_counts(clusters: Iterable[Cluster]) -> Counter[int]:
-    """How many of the clusters hold each phrase."""
-    return Counter(chain.from_iterable(one.phrase_set for one in clusters))
+def repeated_phrases(clusters: list[Cluster]) -> set[int]:
+    """The phrases that two or more of the clusters hold. Set operations find them much faster than counting does."""
+    seen: set[int] = set()
+    repeated: set[int] = set()
+    for one in clusters:
+        repeated |= seen & one.phrase_set
+        seen |= one.phrase_set
+    return repeated
+
+
+def holder_counts(clusters: list[Cluster]) -> Counter[int]:
+    """How many of the clusters hold each repeated phrase."""
+    repeated = repeated_phrases(clusters)
+    return Counter(chain.from_iterable(one.phrase_set & repeated for one in clusters))
 
 
 def _differ_in_small_slots(a: Cluster, b: Cluster) -> bool:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from cachewhy.prompts.layout import block_ids
 from cachewhy.prompts.pages import Texts
-from cachewhy.prompts.sketch import Sketch
+from cachewhy.prompts.sketch import Sketch, with_halves_swapped
 from cachewhy.templates.clusters import (
     OWN_BYTES,
     SMALL_SLOT_BYTES,
@@ -38,7 +38,7 @@ class Template(NamedTuple):
     has_slot: bool | None = None
 
     def as_cluster(self, use: Use) -> Cluster:
-        phrases = block_ids(self.phrases or b"")
+        phrases = block_ids(with_halves_swapped(self.phrases or b""))
         return Cluster(
             phrases, bool(self.has_instructions), use, stored_ids=[self.template_id], has_slot=bool(self.has_slot)
         )

@@ -12,7 +12,7 @@ from itertools import takewhile
 from cachewhy.prompts.layout import WIDTH
 from cachewhy.prompts.pages import Texts
 from cachewhy.prompts.sketch import weight
-from cachewhy.templates.clusters import OWN_BYTES, SMALL_SLOT_BYTES, Cluster, holder_counts
+from cachewhy.templates.clusters import OWN_BYTES, SMALL_SLOT_BYTES, Cluster, repeated_phrases
 from cachewhy.templates.slots import FEW_FILLINGS, Family
 
 SHORT_TASK_BYTES = 12  # enough fixed text at one end of a first message, such as "Translate to French:"
@@ -39,7 +39,7 @@ def _judged(members: list[Cluster], texts: Texts, depth: int) -> list[Cluster]:
     bare = siblings + [one for branch in branches if len(branch) < FEW_FILLINGS for one in branch]
     fillings = Family(members, fixed).fillings(among=bare) if branches else []
     # If the fixed text is also sent with nothing but a filling, a branch may only be fillings that overlap.
-    filling_text = frozenset(holder_counts(fillings)) - fixed
+    filling_text = frozenset[int]().union(*(one.phrase_set for one in fillings)) - fixed
     for branch in branches:
         if fillings and _is_chance(branch, fixed, filling_text):
             siblings += branch
@@ -77,7 +77,7 @@ def _branches(members: list[Cluster], fixed: frozenset[int]) -> tuple[list[Branc
 
 def _shared_texts(members: list[Cluster], fixed: frozenset[int]) -> dict[frozenset[int], int]:
     """The size of each text that several members share beyond the fixed one, by their places in `members`."""
-    repeated = {phrase for phrase, count in holder_counts(members).items() if count > 1} - fixed
+    repeated = repeated_phrases(members) - fixed
     holders_of = defaultdict(list)
     for number, one in enumerate(members):
         for phrase in one.phrase_set & repeated:

@@ -53,6 +53,7 @@ class _Sentence(NamedTuple):
     is_borrowed: bool  # from a framework, or cited as a passage
     is_awkward: bool  # too short, a fragment, or a field with its value
     is_role: bool
+    holds_a_value: bool
 
 
 class _Rank(NamedTuple):
@@ -65,7 +66,7 @@ class _Rank(NamedTuple):
 
 
 def name_for(template: Cluster, templates_with: Counter[int], texts: Texts) -> str | None:
-    """None where the fixed text is not at hand, or has no sentence. `templates_with` counts each phrase's holders."""
+    """None where the fixed text is not at hand, or has no sentence. `templates_with` counts repeated phrases."""
     if template.is_free_form:
         return FREE_FORM
     if not template.examples:
@@ -75,10 +76,10 @@ def name_for(template: Cluster, templates_with: Counter[int], texts: Texts) -> s
     good_enough = _Rank(False, False, 0, is_no_role=not _ROLE.search(text))
     best: tuple[_Rank, str] | None = None
     for sentence, is_inserted in _sentences(text):
-        words: str | None = sentence.text
+        words = None if sentence.holds_a_value else sentence.text
         if sentence.phrase not in fixed and not sentence.words <= fixed:
             words = _shared_opening(sentence, template, texts)
-        if not words or _VALUE.search(words):
+        if not words:
             continue
         # Two forms of one agent are better told apart by a number than by a line from deep in their prompts.
         others = max(0, templates_with[sentence.phrase] - 1 - sentence.is_role)
@@ -134,7 +135,8 @@ def _examined(line: str) -> tuple[str | None, list[_Sentence]]:
         (phrase,) = block_ids(fingerprints([wording(raw.encode()).strip()]))
         text = " ".join(_TAGS.sub("", raw).strip("#*-=>\"' \t\r").split())
         is_awkward = len(text) < LEAST_LENGTH or ":" in text or not text[0].isalpha()
-        sentences.append(_Sentence(text, phrase, words, is_borrowed, is_awkward, bool(_ROLE.match(text))))
+        is_role, holds_a_value = bool(_ROLE.match(text)), bool(_VALUE.search(text))
+        sentences.append(_Sentence(text, phrase, words, is_borrowed, is_awkward, is_role, holds_a_value))
     opens_insert = label and (label[0].startswith(("<", "#")) or label.end() == len(line.rstrip()))
     return label[0] if label and opens_insert else None, sentences
 
@@ -148,7 +150,7 @@ def _shared_opening(sentence: _Sentence, template: Cluster, texts: Texts) -> str
         text = text_of(example, texts)
         forms.append(text[text.find(start) :][: len(sentence.text)] if start in text else "")
     shared = commonprefix(forms).rpartition(" ")[0]
-    return shared + "…" if len(shared) >= LEAST_LENGTH else None
+    return shared + "…" if len(shared) >= LEAST_LENGTH and not _VALUE.search(shared) else None
 
 
 def _first_tool(template: Cluster, texts: Texts) -> str | None:

@@ -12,7 +12,7 @@ from itertools import takewhile
 
 from cachewhy.prompts.pages import Texts
 from cachewhy.prompts.sketch import weight
-from cachewhy.templates.clusters import OWN_BYTES, SAME_SHARE, Cluster, Use, holder_counts, merged
+from cachewhy.templates.clusters import OWN_BYTES, SAME_SHARE, Cluster, Use, holder_counts, merged, repeated_phrases
 from cachewhy.templates.labels import slot_labels
 
 FEW_FILLINGS, MANY_FILLINGS = 4, 32
@@ -51,11 +51,11 @@ class Family:
         return found if len(found) >= max(FEW_FILLINGS, FILLINGS_PER_LASTING * (len(among) - len(found))) else []
 
     def _is_sampled(self, one: Cluster) -> bool:
-        return not one.has_slot and weight(one.phrase_set & self._unshared) < OWN_BYTES
+        return not one.has_slot and weight(one.phrase_set - self._repeated) < OWN_BYTES
 
     @cached_property
-    def _unshared(self) -> set[int]:
-        return {phrase for phrase, count in holder_counts(self._siblings).items() if count == 1}
+    def _repeated(self) -> set[int]:
+        return repeated_phrases(self._siblings)
 
     def _variants(self, texts: Texts) -> list[Cluster]:
         """The siblings, if they are one template whose fillings recur, such as tenants' profiles."""

@@ -1,8 +1,8 @@
-"""Token boundaries for display, from OpenAI's o200k_base vocabulary (MIT licence, beside this file)."""
+"""Token boundaries, from OpenAI's o200k_base vocabulary and split pattern (MIT licence, beside this file)."""
 
 import gzip
-import hashlib
 import re
+import zlib
 from binascii import a2b_base64
 from functools import cache
 from importlib.resources import files
@@ -52,19 +52,14 @@ def token_at(text: str, offset: int) -> str | None:
 
 @cache
 def _encoding() -> "tiktoken.Encoding":
-    from unittest.mock import patch
-
+    """Built from the files beside this one, since tiktoken's own loader would download the vocabulary."""
     import tiktoken
-    from tiktoken_ext import openai_public
 
-    # tiktoken supplies the split pattern and the pinned hash, and would download the vocabulary.
-    with patch.object(openai_public, "load_tiktoken_bpe", _shipped_ranks):
-        return tiktoken.Encoding(**openai_public.o200k_base())
-
-
-def _shipped_ranks(url: str, expected_hash: str) -> dict[bytes, int]:
-    data = gzip.decompress(files(__package__).joinpath("o200k_base.tiktoken.gz").read_bytes())
-    if hashlib.sha256(data).hexdigest() != expected_hash:
-        raise CachewhyError("The bundled token vocabulary is damaged. Install cachewhy again.")
-    words = data.split()
-    return dict(zip(map(a2b_base64, words[::2]), map(int, words[1::2]), strict=True))
+    folder = files(__package__)
+    try:
+        words = gzip.decompress(folder.joinpath("o200k_base.tiktoken.gz").read_bytes()).split()
+    except (OSError, EOFError, zlib.error):
+        raise CachewhyError("The bundled token vocabulary is damaged. Install cachewhy again.") from None
+    ranks = dict(zip(map(a2b_base64, words[::2]), map(int, words[1::2]), strict=True))
+    pattern = folder.joinpath("o200k_base.pattern").read_text("utf-8").strip()
+    return tiktoken.Encoding("o200k_base", pat_str=pattern, mergeable_ranks=ranks, special_tokens={})

@@ -1,5 +1,7 @@
 """Reduces each request's instructions to a key and a sketch, from which its template is discovered."""
 
+from functools import lru_cache
+
 from xxhash import xxh3_64_intdigest
 
 from cachewhy.ingest.apis.blocks import Part, once
@@ -10,6 +12,7 @@ from cachewhy.prompts.sketch import Sketch, sketch, wording
 TELLING_INSTRUCTION_BYTES = 200
 
 _PIECE_BYTES = 1024
+_KEPT_PIECES, _KEPT_BLOCKS = 16_384, 128
 
 
 class Wordings:
@@ -17,7 +20,11 @@ class Wordings:
         self.sketches: dict[int, Sketch] = {}
         self._payloads = payloads
         self._wordings: dict[bytes, int] = {}
-        self._worded_pieces: dict[int, bytes] = {}
+        # A block of fixed rules often stands beside one that is new in every request. These closures do not hold
+        # `self`, since a cycle would keep all the text alive while the garbage collector is paused.
+        pieces: dict[int, bytes] = {}
+        worded = self._worded = lru_cache(_KEPT_BLOCKS)(lambda block: _worded(payloads[block], pieces))
+        self._sketched = lru_cache(_KEPT_BLOCKS)(lambda block: sketch(worded(block)))
 
     def key(self, instructions: bytes, first: Part, tools: Part) -> int:
         telling = instructions
@@ -29,13 +36,16 @@ class Wordings:
             telling = (telling or tools.blocks) + first.blocks
             if telling in self._wordings:
                 return self._wordings[telling]
-        texts = [self._worded(payloads[block].partition(b"\0")[2]) for block in at.block_ids(telling)]
-        key = self._wordings[telling] = xxh3_64_intdigest(b"\n".join(texts))
+        blocks = at.block_ids(telling)
+        key = self._wordings[telling] = xxh3_64_intdigest(b"\n".join(map(self._worded, blocks)))
         if key not in self.sketches:
-            self.sketches[key] = Sketch(b"".join(map(sketch, texts)), telling, has_instructions)
+            self.sketches[key] = Sketch(b"".join(map(self._sketched, blocks)), telling, has_instructions)
         return key
 
-    def _worded(self, text: bytes) -> bytes:
-        """Piece by piece, since a changing value leaves all but one piece of a long prompt as it was."""
-        pieces = [text[start : start + _PIECE_BYTES] for start in range(0, len(text), _PIECE_BYTES)]
-        return b"".join([once(self._worded_pieces, piece, wording) for piece in pieces])
+
+def _worded(payload: bytes, known_pieces: dict[int, bytes]) -> bytes:
+    """Piece by piece, since a changing value leaves all but one piece of a long prompt as it was."""
+    if len(known_pieces) > _KEPT_PIECES:
+        known_pieces.clear()
+    starts = range(payload.index(b"\0") + 1, len(payload), _PIECE_BYTES)
+    return b"".join([once(known_pieces, payload[start : start + _PIECE_BYTES], wording) for start in starts])
