@@ -6,6 +6,7 @@ from time import sleep
 
 import polars as pl
 import pytest
+from nights import day
 from reading import as_csv
 from running import ROOT
 from untidy_logs import (
@@ -187,3 +188,11 @@ def test_an_upload_says_that_it_waits_and_a_second_click_starts_nothing(tool):
     worker.upload(0, tool.db, [])
     assert worker.task is first
     assert first.outcome["new_requests"] == 5
+
+
+def test_a_stray_time_stretches_no_period_or_chart(tool):
+    tool.feed([*day(1), day(2)[0] | {"timestamp": "2036-12-01T00:00:00Z"}])
+    with reading(tool.db) as stored:
+        found = spend(stored, "requests", "model")
+        assert catalogue(stored).last_at == found.totals["last_at"].timestamp() == START + 39 * 60
+    assert {bar.at.year for bar in found.bars} == {2026}

@@ -72,6 +72,12 @@ def test_a_huge_line_of_tiny_values_is_not_decoded(tool):
     assert "tiny values" in warning and peak < 8 * len(line)
 
 
+def test_a_file_that_is_only_such_a_line_is_refused_for_that(tool):
+    (log := tool.folder / "log.zst").write_bytes(zstd.compress(b'{"x": [' + b"[]," * 3_000_000 + b"[]]}"))
+    with pytest.raises(InputError, match="on line 1, it holds millions of tiny values"):
+        tool.analyze(log)
+
+
 def test_rejects_are_listed_up_to_a_limit_and_junk_is_given_up_on(tool):
     some = (lines(exchange()) + "\n" + "junk\n" * 60_000).encode()
     (log := tool.folder / "log.zst").write_bytes(zstd.compress(some * 200))

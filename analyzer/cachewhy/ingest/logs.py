@@ -116,12 +116,17 @@ def _identify(log: Log, member: Member, stream: Stream, config: Config, most_lin
     else:
         records, log.has_line_ranges = iter(Lines(stream)), member.is_as_stored
     seen: list[Record] = []
-    size = 0
+    size, refusal = 0, ""
     for record in islice(records, most_lines):
         is_early = len(seen) < _SNIFFED_RECORDS and size <= _SNIFFED_BYTES
         if not is_early and not any(word in record[1] for word in _OF_A_CALL):
             continue
-        log.format = _recognised(record, config)
+        try:
+            if len(record[1]) > LARGE_RECORD_BYTES:
+                check_values(record[1])
+            log.format = recognise([record], config)
+        except ValueError as error:
+            refusal = f"on line {record[0]}, {error}"
         if is_early or log.format:
             seen.append(record)
             size += len(record[1])
@@ -130,16 +135,8 @@ def _identify(log: Log, member: Member, stream: Stream, config: Config, most_lin
     log.records = chain(seen, records)
     if not log.format:
         has_requests = any(_REQUEST_KEY.search(record) and b"usage" not in record for _, record in seen[:1])
-        log.problem = _NO_RESPONSES if has_requests else f"it holds no model calls in a known format. {EXPECTED}"
-
-
-def _recognised(record: Record, config: Config) -> type[Format] | None:
-    try:
-        if len(record[1]) > LARGE_RECORD_BYTES:
-            check_values(record[1])
-    except ValueError:
-        return None
-    return recognise([record], config)
+        unknown = f"it holds no model calls in a known format. {EXPECTED}"
+        log.problem = refusal or (_NO_RESPONSES if has_requests else unknown)
 
 
 def _is_a_document(head: bytes) -> bool:

@@ -146,7 +146,9 @@ def _reason(driver: str, earlier: list[Spent], later: list[Spent]) -> str:
     tokens = prompts if driver == "prompt_size" else [sum(row.tokens[-1] for row in rows) for rows in both]
     units, unit = (calls, "a call") if has_requests else ([count / 1000 for count in prompts], "per 1,000 of input")
     was, now = (number(count / per if per else None) for count, per in zip(tokens, units, strict=True))
-    return f"{was} to {now} {'input' if driver == 'prompt_size' else 'output'} tokens {unit}"
+    is_same_model = {row.model for row in earlier} & {row.model for row in later}
+    doubt = "" if is_same_model else ", as counted by different models"
+    return f"{was} to {now} {'input' if driver == 'prompt_size' else 'output'} tokens {unit}{doubt}"
 
 
 def _switch(earlier: list[Spent], later: list[Spent]) -> str:

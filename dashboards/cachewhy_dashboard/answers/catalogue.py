@@ -20,7 +20,7 @@ class Catalogue:
 def catalogue(stored: Connection) -> Catalogue:
     first_at, last_at, rows = stored.rows(
         """select epoch(min(started_at)), epoch(max(ended_at)), count(*) from (
-            select started_at, started_at as ended_at from requests
+            select started_at, started_at as ended_at from requests where not has_stray_time
             union all select started_at, ended_at from usage_buckets
         )"""
     )[0]

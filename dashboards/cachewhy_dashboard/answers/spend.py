@@ -10,6 +10,7 @@ from cachewhy_dashboard.answers.sql import columns_of
 CHARTED_PARTS = 7
 _MOST_STEPS = 100
 _STEP_SECONDS = (60, 300, 900, 3600, 86_400, 7 * 86_400)
+_HAS_USUAL_TIME = "started_at is not null and not has_stray_time"
 _MONDAY = 4 * 86_400  # the first after 1970 began, so that weeks start on one
 
 
@@ -18,14 +19,17 @@ class Source(NamedTuple):
 
     title: str
     view: str
-    requests: str  # these three are SQL
+    requests: str  # these four are SQL
     wasted_usd: str
     ended_at: str
+    has_time: str  # a time that belongs on the chart
 
 
 SOURCES = {
-    "requests": Source("Logged requests", "requests", "count(*)", "sum(wasted_write_usd)", "started_at"),
-    "exports": Source("Usage exports", "usage_buckets", "sum(requests)::bigint", "null", "ended_at"),
+    "requests": Source(
+        "Logged requests", "requests", "count(*)", "sum(wasted_write_usd)", "started_at", _HAS_USUAL_TIME
+    ),
+    "exports": Source("Usage exports", "usage_buckets", "sum(requests)::bigint", "null", "ended_at", "true"),
 }
 
 
@@ -67,8 +71,10 @@ def spend(stored: Connection, source_name: str, dimension: str) -> Spend:
         hit_ratio(read_tokens, prompt_tokens) as hit_ratio, {source.wasted_usd} as wasted_write_usd"""
     totals = stored.records(
         f"""select {measures}, sum(caching_gain_usd) as caching_gain_usd,
-        sum(cost_usd) filter (started_at is null) as untimed_usd, min(started_at) as first_at,
-        max({source.ended_at}) as last_at, max(epoch({source.ended_at}) - epoch(started_at)) as row_seconds
+        sum(cost_usd) filter (not ({source.has_time})) as untimed_usd,
+        min(started_at) filter ({source.has_time}) as first_at,
+        max({source.ended_at}) filter ({source.has_time}) as last_at,
+        max(epoch({source.ended_at}) - epoch(started_at)) as row_seconds
         from {source.view}"""
     )[0]
     rows = stored.rows(f"select {dimension}, {measures} from {source.view} group by 1 order by 2 desc nulls last, 1")
@@ -81,7 +87,7 @@ def spend(stored: Connection, source_name: str, dimension: str) -> Spend:
     bars = stored.rows(
         f"""with steps as (
             select floor((epoch(started_at) - {_MONDAY}) / {seconds}) as step, {dimension} as value,
-            sum(cost_usd) as cost_usd from {source.view} where started_at is not null group by all
+            sum(cost_usd) as cost_usd from {source.view} where {source.has_time} group by all
         )
         select to_timestamp(step * {seconds} + {_MONDAY}),
         coalesce(list_position($charted::varchar[], value) - 1, {CHARTED_PARTS}), sum(cost_usd)

@@ -38,7 +38,8 @@ def trends(stored: Connection) -> dict[str, list[list[float]]]:
 def template_history(stored: Connection) -> TemplateHistory:
     """For a selection of one template that has calls."""
     first_at, last_at, models = stored.rows(
-        "select min(started_at), max(started_at), list(distinct model) filter (model is not null) from requests"
+        """select min(started_at) filter (not has_stray_time), max(started_at) filter (not has_stray_time),
+        list(distinct model) filter (model is not null) from requests"""
     )[0]
     return TemplateHistory(
         timeline(stored, first_at, last_at)[0] if first_at else [],

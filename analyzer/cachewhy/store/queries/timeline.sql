@@ -2,7 +2,7 @@
 with usage as (
     select started_at, prompt_tokens, uncached_tokens, read_tokens, write_tokens
     from requests
-    where not $from_exports
+    where not $from_exports and not has_stray_time
     union all
     select started_at, prompt_tokens, uncached_tokens, read_tokens, write_tokens from usage_buckets where $from_exports
 )

@@ -1,6 +1,6 @@
 -- One row per template: its hit ratio in each of $steps equal parts of the time from its first call to its last.
 with calls as not materialized (
-    select template_id, epoch(started_at) as started_at, read_tokens, prompt_tokens from requests
+    select template_id, epoch(started_at) as started_at, read_tokens, prompt_tokens from requests where not has_stray_time
 ),
 
 bounds as (
