@@ -40,7 +40,7 @@ names = [name_of(part) for part in shown.parts[:CHARTED_PARTS]] + ["All others"]
 if shown.bars:
     note = charts.step_note(shown.step_seconds)
     if untimed := shown.totals["untimed_usd"]:
-        note += f". Calls with no time are in the totals and not in the chart: {usd(untimed)}."
+        note += f". Calls with no time, or a stray one, are only in the totals: {usd(untimed)}."
     drawing.section("Dollars over time", note)
     charts.spend_over_time(shown.bars, names, shown.step_seconds)
 if [part.value for part in shown.parts] == [None]:
