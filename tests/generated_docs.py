@@ -6,9 +6,10 @@ from pathlib import Path
 
 import typer
 
-from cachewhy.analysis.changes import CHANGES
-from cachewhy.analysis.findings import CAUSES
+from cachewhy.analysis.counted_changes import BY_NAME
+from cachewhy.causes import CAUSES
 from cachewhy.cli import app
+from cachewhy.plans.changes import CHANGES
 
 DOCS = Path(__file__).resolve().parents[1] / "docs"
 NOTICE = "<!-- Generated from the code by tests/generated_docs.py. -->\n"
@@ -17,15 +18,17 @@ NOTICE = "<!-- Generated from the code by tests/generated_docs.py. -->\n"
 def cause_page(cause):
     sections = [f"# `{cause.slug}`: {cause.title}", cause.explanation, "## What it is not", cause.not_to_confuse]
     sections = [textwrap.fill(section, 120, break_on_hyphens=False) for section in (*sections, "## Fix", cause.remedy)]
-    if cause.fixes:
+    if cause.what_ifs:
         sections.append(
-            "Its saving is priced by " + " or ".join(f"`cachewhy whatif {fix.name}`" for fix in cause.fixes) + "."
+            "To price one change alone, run "
+            + " or ".join(f"`cachewhy whatif {name}`" for name in cause.what_ifs)
+            + "."
         )
     return "\n\n".join(sections)
 
 
 def cause_index():
-    rows = [f"| [`{c.slug}`]({c.slug}.md) | {c.title} | {'yes' if c.fixes else 'no'} |" for c in CAUSES.values()]
+    rows = [f"| [`{c.slug}`]({c.slug}.md) | {c.title} | {'yes' if c.describe else 'no'} |" for c in CAUSES.values()]
     intro = "Every request has one cause. Where several apply, it has the one that lost the most tokens."
     return "\n".join(["# Causes", "", intro, "", "| Cause | Meaning | Can be a finding |", "|---|---|---|", *rows])
 
@@ -35,7 +38,7 @@ def command_reference():
         "# Commands",
         "",
         "Data goes to standard output, and progress and warnings to standard error. The exit status is 0 when done",
-        "(findings are not failures), 1 for an error, 2 for wrong usage and 3 for a broken budget.",
+        "(findings are not failures), 1 for an error, 2 for wrong usage and 3 for a broken budget or a failed check.",
     ]
     for name, command in typer.main.get_command(app).commands.items():
         summary, _, example = command.help.partition("Example: ")
@@ -62,10 +65,7 @@ def command_reference():
                 notes.append(f"Default: {parameter.default}.")
             lines.append(f"| {spelled} | {' '.join(filter(None, notes))} |")
     lines += ["", "## Changes for whatif", "", "| Change | Meaning | Needs request bodies |", "|---|---|---|"]
-    lines += [
-        f"| `{c.name}` | {c.title} | {'no' if c.works_from_counts and not c.only_changes else 'yes'} |"
-        for c in CHANGES.values()
-    ]
+    lines += [f"| `{name}` | {title} | {'no' if name in BY_NAME else 'yes'} |" for name, title in CHANGES.items()]
     return "\n".join(lines)
 
 

@@ -85,7 +85,8 @@ def test_a_finding_resolves_with_the_saving_achieved_and_reopens(tool, logs, nig
         sent += night()
         assert night() == []
     assert [alert["status"] for alert in sent] == ["new", "resolved", "reopened"]
-    assert len({alert["finding_id"] for alert in sent}) == 1
+    first, resolved, second = (alert["finding_id"] for alert in sent)
+    assert first == resolved != second  # a fault that comes back is a finding of its own
     broken, mended, _ = (cost for (cost,) in tool.rows("select cost_usd from daily order by day"))
     assert sent[1]["achieved_saving_usd"] == pytest.approx(broken - mended, rel=0.05)
 

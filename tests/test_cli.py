@@ -154,7 +154,7 @@ def test_a_resolved_finding_reads_as_past(tool):
     fault = {"broken_from": START, "broken_until": START + 1200}
     tool.feed(exchanges(story.support_triage(Writer("cli"), hours=1, **fault)))
     printed = tool.cli("report").stdout
-    assert "was avoidable" in printed and "of which $0.00 in open findings" in printed and "Fix:" not in printed
+    assert "was avoidable" in printed and "avoidable $0.00, besides $" in printed and "Fix:" not in printed
 
 
 def test_the_demo_keeps_out_of_the_users_database(tool):

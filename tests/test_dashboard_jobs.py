@@ -120,7 +120,9 @@ def test_a_conversation_holds_its_own_turns(demo):
 
 
 def test_gaps_past_the_lifetime_are_the_expired_requests(demo):
-    template_id, expired = demo.rows("select template_id, requests from findings where cause = 'ttl_expired'")[0]
+    template_id, expired = demo.rows(
+        "select template_id, count(*) from requests where cause = 'ttl_expired' group by all order by 2 desc"
+    )[0]
     with reading(demo.db, Selection(template_id=(template_id,))) as stored:
         assert sum(row["requests"] for row in request_gaps(stored, 300) if row["is_late"]) == expired
 

@@ -8,8 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import cachewhy
-from cachewhy.analysis.divergence.spans import changed_spans
-from cachewhy.analysis.divergence.text import common_prefix, common_suffix, first_change
+from cachewhy.divergence.spans import changed_spans
+from cachewhy.divergence.text import common_prefix, common_suffix, first_change
 from cachewhy.tokens import are_exact_for, pieces
 from cachewhy_samples.writing import cached, claude, said, text
 

@@ -30,6 +30,9 @@ def project(tmp_path_factory):
     write_log(folder / "logs" / "calls.jsonl", records)
     for name, record in zip(("before.json", "after.json"), records, strict=False):
         (folder / name).write_text(json.dumps(record["request"]))
+    write_log(folder / "requests.jsonl", [record["request"] for record in records[:3]])
+    cachewhy.analyze(folder / "logs", db=folder / "planned.duckdb")
+    cachewhy.plan(save=folder / "plan.json", db=folder / "planned.duckdb")
     return folder
 
 

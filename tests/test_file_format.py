@@ -48,9 +48,15 @@ def test_a_file_that_is_no_database_is_refused(tool):
     assert_refused_and_untouched(tool, add_day(tool.folder, 1), "Choose another file with --db")
 
 
+def in_the_file(tool, query):
+    with duckdb.connect(tool.db, read_only=True) as plain:
+        return plain.execute(query).fetchall()
+
+
 def test_migrations_run_once_in_order_and_only_when_writing(tool, log, monkeypatch):
     with_migrations(monkeypatch, "create table internal.later (x int)", "insert into internal.later values (1) -- last")
-    assert tool.value("select format_version from internal.state") == VERSION
+    assert tool.value("select count(*) from requests") == 40
+    assert in_the_file(tool, "select format_version from internal.state") == [(VERSION,)]
     for _ in range(2):
         tool.analyze(log)
     assert tool.rows("select format_version, x from internal.state, internal.later") == [(VERSION + 2, 1)]
@@ -61,7 +67,9 @@ def test_a_failing_migration_changes_nothing(tool, log, monkeypatch):
     with_migrations(monkeypatch, "delete from internal.calls", "select error('no good')")
     with pytest.raises(StoreError, match="no good"):
         tool.analyze(log)
-    assert tool.rows("select format_version, (select count(*) from requests) from internal.state") == [(VERSION, 40)]
+    assert in_the_file(tool, "select format_version, (select count(*) from requests) from internal.state") == [
+        (VERSION, 40)
+    ]
 
 
 def test_plain_duckdb_reads_every_view_and_finds_comments(demo):

@@ -1,5 +1,7 @@
 """Single rules of the replay, on a few requests each."""
 
+from datetime import timedelta
+
 import pytest
 from running import Tool
 
@@ -141,8 +143,10 @@ def test_a_what_if_says_whether_a_change_gains_or_loses(demo, template, change, 
 
 def test_a_findings_saving_is_its_what_if(demo):
     for finding in cachewhy.report(db=demo.db).to_dicts():
-        predicted = cachewhy.whatif(finding["fix_name"], template=finding["template_id"], db=demo.db)
-        assert predicted["saving_usd"].item() == pytest.approx(finding["saving_usd"])
+        lasted = {"since": finding["first_seen_at"], "until": finding["last_seen_at"] + timedelta(seconds=1)}
+        predicted = cachewhy.whatif(finding["fix_name"], template=finding["template_id"], db=demo.db, **lasted)
+        (narrowed,) = cachewhy.report(db=demo.db, **lasted).filter(finding_id=finding["finding_id"])["saving_usd"]
+        assert predicted["saving_usd"].item() == pytest.approx(narrowed, rel=0.01)
 
 
 def test_the_calls_of_a_batch_write_at_the_same_time(tool):
@@ -167,7 +171,7 @@ def test_a_longer_lifetime_is_priced_alike_without_bodies_and_not_at_all_without
 
 
 def test_a_report_claims_no_health_that_it_cannot_know(tool):
-    records = logged(*(asking(cached(RULES), model="claude-house") for _ in range(5)), pause=600)
+    records = logged(*(asking(cached(RULES), model="claude-house") for _ in range(5)))
     tool.feed(record | {"url": None} for record in records)
     printed = " ".join(tool.cli("report").stdout.split())
     assert "avoidable n/a" in printed

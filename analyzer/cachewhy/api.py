@@ -2,17 +2,19 @@
 
 import warnings
 from collections.abc import Iterable
+from dataclasses import asdict, fields
 from datetime import date, timedelta
 from pathlib import Path
 
 import polars as pl
 
-from cachewhy.analysis.changes import CHANGES, change_named
+from cachewhy.checks.faults import Fault
 from cachewhy.config import load_config
 from cachewhy.errors import InputError
 from cachewhy.facade import Database, Location, Selection, filtered
-from cachewhy.jobs import predicting
+from cachewhy.jobs.check import check_requests
 from cachewhy.jobs.explanation import RequestExplanation
+from cachewhy.plans.changes import CHANGES
 from cachewhy.times import time_bound
 
 Time = str | date | timedelta | None
@@ -91,9 +93,39 @@ def whatif(
     since: Time = None,
     until: Time = None,
 ) -> pl.DataFrame:
-    """One row per template and change, with cost and hit ratio before and after."""
-    chosen = [change_named(name) for name in changes or CHANGES]
-    return predicting.what_if(db, chosen, template, _period(since, until), load_config(config))
+    """One row per template and change, with cost and hit ratio before and after. `a+b` prices two together."""
+    return Database(db).what_if([*(changes or CHANGES)], template, _period(since, until), load_config(config))
+
+
+def plan(
+    *,
+    markers_only: bool = False,
+    save: str | Path | None = None,
+    framework: str | None = None,
+    db: Location = None,
+    config: Location = None,
+    since: Time = None,
+    until: Time = None,
+    **filters: Filter,
+) -> pl.DataFrame:
+    """One row per template, with today's cost, the plan's and the floor. `save` writes the file for `load_plan`."""
+    database = Database(db)
+    database.check_output(Path(save) if save else None)
+    found = database.plan(_selection(database, since, until, filters), load_config(config), markers_only, framework)
+    if save:
+        Path(save).write_text(found.saved.as_json(), "utf-8")
+    return pl.DataFrame([asdict(row) for row in found.templates], infer_schema_length=None)
+
+
+def check(
+    *paths: str | Path, db: Location = None, framework: str | None = None, config: Location = None
+) -> pl.DataFrame:
+    """One row per fault in these files of request bodies. What cannot be judged is a warning."""
+    result = check_requests(paths, db, load_config(config), framework)
+    for note in result.notes:
+        warnings.warn(note, stacklevel=2)
+    columns = [field.name for field in fields(Fault)]
+    return pl.DataFrame([asdict(fault) for fault in result.faults], columns, infer_schema_length=None)
 
 
 def sql(query: str, *, db: Location = None, since: Time = None, until: Time = None) -> pl.DataFrame:

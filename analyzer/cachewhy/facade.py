@@ -22,6 +22,7 @@ from cachewhy.jobs.report import (
     notes,
     ranked_findings,
     ranked_templates,
+    resolved_usd,
     stored_report,
     timeline,
     versions,
@@ -47,8 +48,11 @@ from cachewhy.store.lookups import template_named
 from cachewhy.store.selection import DIMENSIONS, EVERYTHING, Selection, filtered, grouping
 
 if TYPE_CHECKING:
-    from cachewhy.analysis.divergence.locating import Divergence
+    import polars as pl
+
+    from cachewhy.divergence.locating import Divergence
     from cachewhy.jobs.explanation import RequestExplanation, TemplateExplanation
+    from cachewhy.jobs.plan import Plans
     from cachewhy.jobs.retention import Pruned
 
 __all__ = [
@@ -78,6 +82,7 @@ __all__ = [
     "notes",
     "ranked_findings",
     "ranked_templates",
+    "resolved_usd",
     "template_named",
     "timeline",
     "totals",
@@ -132,6 +137,18 @@ class Database:
         from cachewhy.jobs.explanation import compare
 
         return compare(first, second, self.path)
+
+    def plan(
+        self, selection: Selection, config: Config, markers_only: bool = False, framework: str | None = None
+    ) -> "Plans":
+        from cachewhy.jobs.plan import plan
+
+        return plan(self.path, selection, config, markers_only, framework)
+
+    def what_if(self, changes: list[str], template: str | None, selection: Selection, config: Config) -> "pl.DataFrame":
+        from cachewhy.jobs.what_if import what_if
+
+        return what_if(self.path, changes, template, selection, config)
 
     def accept(self, finding_id: str, note: str, until: str | date | timedelta | None = None) -> Acceptance:
         return acceptance.accept(self.path, finding_id, note, until)

@@ -36,7 +36,8 @@ def exchanges(traffic: Iterable[Sent], seed: str = "") -> Iterator[Json]:
         prefixes = _prefixes(sent.body)
         least = MINIMUM_TOKENS.get(sent.body["model"], 1024)
         marks = [index for index, prefix in enumerate(prefixes) if prefix.lifetime and prefix.tokens >= least]
-        reachable = sorted({index for mark in marks for index in range(max(0, mark - _LOOKBACK + 1), mark + 1)})
+        reach = 1 if _is_explicit(sent.body) else _LOOKBACK
+        reachable = sorted({index for mark in marks for index in range(max(0, mark - reach + 1), mark + 1)})
         alive = [i for i in reachable if (e := cache.get(prefixes[i].key)) and e[0] <= sent.at <= e[1]]
         hit = alive[-1] if alive else -1
         prompt, read = prefixes[-1].tokens + _TRAILER_TOKENS, prefixes[hit].tokens if alive else 0
@@ -90,13 +91,17 @@ def _is_automatic(model: str) -> bool:
     return model.startswith("gpt-4")
 
 
+def _is_explicit(body: Json) -> bool:
+    return bool(body.get("prompt_cache_options", {}).get("mode") == "explicit")
+
+
 def _prefixes(body: Json) -> list[_Prefix]:
     model = body["model"]
     blocks = list(_blocks(body))
     if _is_automatic(model):
         whole = "".join(text for text, _, _ in blocks)
         blocks = [(whole[start : start + _CHUNK], "5m", False) for start in range(0, len(whole), _CHUNK)]
-    elif "cache_control" in body or model.startswith("gpt"):
+    elif "cache_control" in body or (model.startswith("gpt") and not _is_explicit(body)):
         default = body["cache_control"].get("ttl", "5m") if "cache_control" in body else "30m"
         blocks[-1] = (blocks[-1][0], default, blocks[-1][2])
     settings = json.dumps([body.get("tool_choice"), body.get("thinking")]) if model.startswith("claude") else ""

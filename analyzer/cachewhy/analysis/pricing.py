@@ -41,15 +41,6 @@ def with_prices(rows: pl.DataFrame, prices: PriceList, prompt_size: str = "promp
     return priced.with_columns(other_usd=_other_passes_usd(priced, prices))
 
 
-def input_usd(prompt: pl.Expr, read: pl.Expr, write: pl.Expr, long_write: pl.Expr) -> pl.Expr:
-    return (
-        (prompt - read - write) * pl.col("input_price")
-        + read * pl.col("read_price")
-        + (write - long_write) * pl.col("write_price")
-        + long_write * pl.col("long_write_price")
-    ) / 1e6
-
-
 def _other_passes_usd(priced: pl.DataFrame, prices: PriceList) -> pl.Expr:
     """What the passes on another model cost beyond the call's own prices, at which its totals are charged."""
     if "other_passes" not in priced or not priced["other_passes"].count():

@@ -1,12 +1,13 @@
-"""Finds where a template's tools and instructions changed for good, or began to change on every request."""
+"""Finds where a template's head, model or markers changed for good, or began to change on every request."""
 
 import polars as pl
 
-from cachewhy.analysis.divergence.requests import first_difference
+from cachewhy.divergence.requests import first_difference
 from cachewhy.prompts.pages import Texts
 
 c = pl.col
 LASTING_REQUESTS = 8
+_CHANGES = {"model": "model", "marking": "markers"}
 VERSION_COLUMNS = pl.Schema(
     {"call_no": pl.Int64(), "is_changing": pl.Boolean()} | dict.fromkeys(("path", "change", "was", "now"), pl.String())
 )
@@ -16,9 +17,15 @@ def version_starts(calls: pl.DataFrame, texts: Texts) -> pl.DataFrame:
     """From judged calls in replay order. A stretch that lies wholly among settled calls was seen by an earlier run."""
     rows = (
         calls.lazy()
-        .select("template_id", "variant", "opening", "is_settled", "started_at", "is_in_head", "cause")
+        .select(
+            "template_id", "variant", "opening", "is_settled", "started_at", "is_in_head", "cause", "model", "marking"
+        )
         .with_row_index("row")
-        .filter(c("variant").is_not_null() & c("started_at").is_not_null())
+        .filter(c("started_at").is_not_null())
+        .with_columns(variant=pl.struct("variant", "model", "marking").hash(), has_body=c("variant").is_not_null())
+        .filter(
+            c("has_body") | (c("model").n_unique().over("template_id") > 1) & ~c("has_body").any().over("template_id")
+        )
         .sort("template_id", maintain_order=True)
         .with_row_index("position")
         .with_columns(run=pl.struct("template_id", "variant").rle_id())
@@ -34,7 +41,7 @@ def version_starts(calls: pl.DataFrame, texts: Texts) -> pl.DataFrame:
             is_new=~pl.last("is_settled"),
             counts=pl.when(c("state").first().is_null())
             .then(is_broken >= LASTING_REQUESTS)
-            .otherwise(pl.n_unique("opening") > 1),
+            .otherwise((pl.n_unique("opening") > 1) | ~pl.first("has_body")),
         )
         .filter("counts")
         .sort("stretch")
@@ -47,11 +54,14 @@ def version_starts(calls: pl.DataFrame, texts: Texts) -> pl.DataFrame:
         )
         .collect(engine="in-memory")
     )
-    bodies = calls.select("call_no", "dialect", "blocks", "layout", "has_text")
-    found = []
+    bodies = calls.select("call_no", "dialect", "blocks", "layout", "has_text", "variant", "model", "marking")
+    found: list[tuple[object, ...]] = []
     for start in stretches.iter_rows(named=True):
         now, was = bodies.row(start["row"], named=True), bodies.row(start["previous_row"], named=True)
-        if now["blocks"] == was["blocks"]:
+        if now["variant"] == was["variant"]:
+            changed = (name for name in ("model", "marking") if now[name] != was[name])
+            if name := next(changed, None):
+                found.append((now["call_no"], False, None, _CHANGES[name], was[name], now[name]))
             continue
         change = first_difference(now, was, texts)
         is_changing = start["state"] is None

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from cachewhy import __version__
-from cachewhy.cli import dashboard_commands, read_commands, write_commands
+from cachewhy.cli import dashboard_commands, plan_commands, read_commands, write_commands
 from cachewhy.cli.filters import with_filters
 from cachewhy.cli.options import ExitStatus, warn
 from cachewhy.errors import CachewhyError
@@ -25,6 +25,9 @@ for command in (
     with_filters(read_commands.report),
     with_filters(read_commands.compare),
     read_commands.explain,
+    with_filters(plan_commands.plan),
+    plan_commands.apply,
+    plan_commands.check,
     read_commands.whatif,
     read_commands.sql,
     dashboard_commands.dashboard,

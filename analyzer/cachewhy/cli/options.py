@@ -21,7 +21,7 @@ class ExitStatus(IntEnum):
     DONE = 0
     ERROR = 1
     WRONG_USAGE = 2
-    BUDGET_BROKEN = 3
+    CHECK_FAILED = 3
 
 
 class Output(StrEnum):

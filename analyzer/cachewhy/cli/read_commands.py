@@ -7,10 +7,13 @@ from typing import Annotated
 
 import typer
 
-from cachewhy.analysis.changes import CHANGES
 from cachewhy.cli import options as opt
 from cachewhy.cli.filters import By, Filters
 from cachewhy.cli.output import emit, opened, replace_whole
+from cachewhy.errors import ConfigError
+from cachewhy.plans.changes import CHANGES, parts_of
+
+_CHANGES_HELP = f"Join two with + to price them together. Default: each of {', '.join(CHANGES)}."
 
 
 class SqlOutput(StrEnum):
@@ -107,7 +110,10 @@ def explain(
 
 
 def whatif(
-    changes: Annotated[list[str] | None, typer.Argument(help=f"Default: each of {', '.join(CHANGES)}.")] = None,
+    changes: Annotated[
+        list[str] | None,
+        typer.Argument(help=_CHANGES_HELP),
+    ] = None,
     template: Annotated[str | None, typer.Option(metavar="ID", help="One template, by id or name.")] = None,
     db: opt.Db = opt.DEFAULT_DB,
     config: opt.ConfigFile = None,
@@ -118,16 +124,22 @@ def whatif(
 ) -> None:
     """Replay the traffic under a change, and price it.
 
-    Example: cachewhy whatif long-ttl no-caching
+    Example: cachewhy whatif sort-tools+long-ttl no-caching
     """
     from cachewhy.config import load_config
-    from cachewhy.jobs.predicting import what_if
+    from cachewhy.facade import Database
     from cachewhy.reports.explanations import whatif_document
 
-    if unknown := set(changes or ()) - CHANGES.keys():
-        raise typer.BadParameter(f"There is no change called {min(unknown)!r}. Choose from: {', '.join(CHANGES)}.")
-    chosen = [CHANGES[name] for name in changes or CHANGES]
-    rows = what_if(db, chosen, template, opt.selected(since, until), load_config(config)).to_dicts()
+    try:
+        for change in changes or ():
+            parts_of(change)
+    except ConfigError as error:
+        raise typer.BadParameter(str(error)) from None
+    rows = (
+        Database(db)
+        .what_if(changes or [*CHANGES], template, opt.selected(since, until), load_config(config))
+        .to_dicts()
+    )
     emit(rows, whatif_document(rows, limit), form)
 
 

@@ -115,7 +115,7 @@ def analyze(
     for error in outcome.errors:
         opt.warn(error, "Error")
     if outcome.errors or outcome.broken_budgets:
-        raise typer.Exit(opt.ExitStatus.ERROR if outcome.errors else opt.ExitStatus.BUDGET_BROKEN)
+        raise typer.Exit(opt.ExitStatus.ERROR if outcome.errors else opt.ExitStatus.CHECK_FAILED)
 
 
 def accept(

@@ -2,8 +2,10 @@
 
 import time
 from collections.abc import Sequence
+from contextlib import ExitStack
 from importlib.metadata import version
 from pathlib import Path
+from typing import NamedTuple
 
 import msgspec
 from xxhash import xxh3_64_hexdigest
@@ -21,10 +23,24 @@ from cachewhy.store import runs
 from cachewhy.store.acceptances import note_first_paces
 from cachewhy.store.connection import Connection
 from cachewhy.store.database import Location, Writer, writing
-from cachewhy.workers import collector_paused, local_workers
+from cachewhy.store.schema import current_format
+from cachewhy.workers import Workers, collector_paused, local_workers
 
 PARALLEL_BYTES = 20 << 20  # below this, starting workers takes longer than they save
 _MOST_PATHS = 100
+
+
+class Settings(NamedTuple):
+    """Hashes of what the stored calls were judged and priced by."""
+
+    rules: str
+    prices: str
+
+    @classmethod
+    def of(cls, config: Config) -> "Settings":
+        judged_by = [config.aliases, config.rules, __version__, current_format()]
+        priced_by = [*judged_by, config.prices, version("genai-prices")]
+        return cls(*(xxh3_64_hexdigest(msgspec.json.encode(some)) for some in (judged_by, priced_by)))
 
 
 def run(
@@ -35,30 +51,39 @@ def run(
     progress: Progress = lambda stage, done, total: None,
 ) -> Outcome:
     started_at = time.time()
-    judged_by = [config.prices, config.aliases, config.rules, __version__, version("genai-prices")]
-    settings_hash = xxh3_64_hexdigest(msgspec.json.encode(judged_by))
-    with collector_paused(), writing(db) as writer:
+    settings = Settings.of(config)
+    with collector_paused(), writing(db) as writer, ExitStack() as stack:
         sources = find_sources(paths, writer.scratch)
         backlog, stored_hash, is_text_free = _left_to_do(writer, sources, config)
         if config.store_text is None:
             config = overridden(config, store_text=not is_text_free)
-        unread, has_new_settings, update = backlog.unread, stored_hash not in (None, settings_hash), None
+        before = Settings(*stored_hash.partition(" ")[::2]) if stored_hash else settings
+        unread, update, workers = backlog.unread, None, Workers()
         outcome = Outcome(len(unread), len(sources) - len(unread), warnings=backlog.warnings())
-        if unread or has_new_settings or writer.is_new:
-            is_large = has_new_settings or sum(source.likely_bytes for source in unread) >= PARALLEL_BYTES
-            with local_workers(is_large) as workers:
-                # Imported while the workers start, and never by a run that finds nothing new.
-                from cachewhy.pipeline.read import RunPlan
-                from cachewhy.pipeline.update import work_out
+        if unread or before != settings or writer.is_new:
+            is_large = before != settings or sum(source.likely_bytes for source in unread) >= PARALLEL_BYTES
+            workers = stack.enter_context(local_workers(is_large))
+            # Imported while the workers start, and never by a run that finds nothing new.
+            from cachewhy.pipeline.read import RunPlan
+            from cachewhy.pipeline.update import work_out
 
-                plan = RunPlan(backlog, has_new_settings, config, writer, cluster, progress)
-                update = work_out(plan, workers, outcome)
+            plan = RunPlan(
+                backlog,
+                before.rules != settings.rules,
+                before.prices != settings.prices,
+                config,
+                writer,
+                cluster,
+                progress,
+            )
+            update = work_out(plan, workers, outcome)
         with writer.committing() as store:
             run_id = runs.next_run_id(store)
-            logs_with_calls = update.commit(store, run_id) if update else []
+            logs_with_calls = update.commit(store, run_id, workers) if update else []
+            workers.dismiss()
             note_mapping(store, backlog, config)
             _record(store, run_id, started_at, paths, outcome)
-            runs.set_settings_hash(store, settings_hash)
+            runs.set_settings_hash(store, " ".join(settings))
             runs.note_text_choice(store, bool(config.store_text))
             note_first_paces(store)
             checks = check_budgets(store, config.budget, note_feeds(store, paths, logs_with_calls))

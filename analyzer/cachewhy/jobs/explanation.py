@@ -6,17 +6,22 @@ from pathlib import Path
 
 import msgspec
 
-from cachewhy.analysis.divergence.locating import Divergence
-from cachewhy.analysis.divergence.requests import changes_between, later_changes
+from cachewhy.config import Config
+from cachewhy.divergence.locating import Divergence
+from cachewhy.divergence.requests import changes_between, later_changes
 from cachewhy.errors import ConfigError, InputError
 from cachewhy.jobs.report import longest_streaks, ranked_findings, versions
+from cachewhy.pipeline.examples import diff_for
+from cachewhy.plans.steps import decoded_layout
 from cachewhy.prompts.layout import WIDTH, markers
 from cachewhy.prompts.pages import Texts, without_keys
+from cachewhy.providers.rules import Rulebook
 from cachewhy.store import Row
 from cachewhy.store.connection import Connection
 from cachewhy.store.database import Location, reading
 from cachewhy.store.figures import CauseCount, cause_counts
-from cachewhy.store.lookups import call_named, fix_for, name_of, request_of, stored_texts, template_named
+from cachewhy.store.lookups import call_named, name_of, request_of, stored_texts, template_named
+from cachewhy.store.plans import Cure, cure_for
 from cachewhy.store.selection import Selection, narrow
 
 
@@ -71,8 +76,18 @@ def _request(stored: Connection, call: Row) -> RequestExplanation:
     later = []
     if call["path"] and (reference := call_named(stored, call["reference_request_id"])):
         later = later_changes(call, reference, stored_texts(stored, [call["blocks"], reference["blocks"]]))
-    fix = fix_for(stored, call)
-    return RequestExplanation(request | place | {"template": name or call["template_id"], "template_fix": fix}, later)
+    fix = dict.fromkeys(("finding_id", "template_fix", "fix_before", "fix_after"))
+    if cure := cure_for(stored, call["call_no"]):
+        fix = dict(zip(fix, (cure.finding_id, cure.fix, *_diff(stored, call, cure)), strict=True))
+    return RequestExplanation(request | place | {"template": name or call["template_id"]} | fix, later)
+
+
+def _diff(stored: Connection, call: Row, cure: Cure) -> tuple[str | None, str | None]:
+    """What the finding's steps change in this very request."""
+    if not cure.layout or min(cure.step_nos) < 0:
+        return None, None
+    texts = stored_texts(stored, [call["blocks"]])
+    return diff_for(call, decoded_layout(cure.layout), cure.step_nos, texts, Rulebook(Config())) or (None, None)
 
 
 def _template(stored: Connection) -> TemplateExplanation:
@@ -81,7 +96,7 @@ def _template(stored: Connection) -> TemplateExplanation:
         raise ConfigError("That template has no calls in this period. Widen --since and --until.")
     return TemplateExplanation(
         templates[0],
-        ranked_findings(stored, templates),
+        ranked_findings(stored),
         cause_counts(stored),
         versions(stored),
         longest_streaks(stored),
@@ -98,9 +113,7 @@ def _stored(request_id: str, db: Location) -> tuple[Row, Texts]:
 
 def _from_file(path: Path) -> tuple[Row, Texts]:
     from cachewhy.calls import Call
-    from cachewhy.config import Config
     from cachewhy.ingest.apis.requests import PromptReader, as_request
-    from cachewhy.providers.rules import Rulebook
 
     reader, call = PromptReader(), Call(0)
     try:

@@ -61,7 +61,7 @@ def stored_report(stored: Connection, selection: Selection, by: Grouping = UNGRO
         selection.filters,
         coverage,
         totals,
-        ranked_findings(stored, templates),
+        ranked_findings(stored),
         templates,
         figures.cause_counts(stored),
         figures.regressions(stored),
@@ -85,18 +85,9 @@ def ranked_templates(stored: Connection) -> list[Row]:
     return stored.records("select * from templates order by wasted_write_usd desc nulls last, cost_usd desc, name")
 
 
-def ranked_findings(stored: Connection, templates: list[Row]) -> list[Row]:
-    by_id = {template["template_id"]: template for template in templates}
-    findings = stored.records(query("report_findings"))
+def ranked_findings(stored: Connection) -> list[Row]:
     accepted = acceptances(stored)
-    for finding in findings:
-        finding["acceptance"] = accepted.get(finding["finding_id"])
-        template = by_id[finding["template_id"]]
-        ratio, lost = template["hit_ratio"], finding["lost_tokens"]
-        gains = ratio is not None and lost and finding["cause"] != "write_not_reused"
-        finding["hit_ratio"] = ratio
-        finding["hit_ratio_after_fix"] = min(1, ratio + lost / template["prompt_tokens"]) if gains else None
-    return findings
+    return [row | {"acceptance": accepted.get(row["finding_id"])} for row in stored.records(query("report_findings"))]
 
 
 def versions(stored: Connection) -> list[Row]:
@@ -107,13 +98,15 @@ def longest_streaks(stored: Connection) -> list[Row]:
     return stored.records(f"select * from streaks order by requests desc, started_at limit {_MOST_STREAKS}")
 
 
-def avoidable_usd(findings: list[Row]) -> float | None:
-    """Each template's largest saving. Its fixes can overlap, so they are not added."""
-    best: dict[str, float] = {}
-    for finding in findings:
-        if finding["saving_usd"] is not None:
-            best[finding["template_id"]] = max(finding["saving_usd"], best.get(finding["template_id"], 0))
-    return sum(best.values()) if best or not findings else None
+def avoidable_usd(templates: list[Row]) -> float | None:
+    """What their plans would save. It is 0 only where that was shown for every one."""
+    amounts = [template["avoidable_usd"] for template in templates]
+    return sum(filter(None, amounts)) or (None if None in amounts else 0.0)
+
+
+def resolved_usd(templates: list[Row]) -> float:
+    """What was avoidable in the faults that have since been fixed."""
+    return sum(template["resolved_usd"] or 0 for template in templates)
 
 
 def timeline(stored: Connection, first_at: datetime, last_at: datetime) -> Timeline:

@@ -3,6 +3,7 @@
 import re
 import time
 from datetime import date, timedelta
+from math import inf
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,13 +13,14 @@ from cachewhy.errors import ConfigError
 from cachewhy.ingest.intake import STORED_COLUMNS
 from cachewhy.ingest.sources import without_login
 from cachewhy.jobs.analysis import run
-from cachewhy.pipeline.findings import update_findings
+from cachewhy.pipeline.findings import Changed, update_findings
 from cachewhy.pipeline.identification import flag_stray_times
+from cachewhy.pipeline.stored_calls import StoredCalls
 from cachewhy.pipeline.text import store_pages
 from cachewhy.pipeline.totals import settle_buckets
 from cachewhy.prompts.pages import Page, Texts
 from cachewhy.prompts.paths import text_free_path
-from cachewhy.prompts.spool import blocks_in
+from cachewhy.prompts.spool import TextSpool, blocks_in
 from cachewhy.store import retention
 from cachewhy.store.connection import Connection
 from cachewhy.store.database import Location, reading, writing
@@ -28,6 +30,7 @@ from cachewhy.store.runs import set_settings_hash
 from cachewhy.templates.names import FREE_FORM, TOOL_PREFIX
 from cachewhy.times import time_bound
 from cachewhy.words import QUOTE_LEFT_OUT, QUOTED
+from cachewhy.workers import Workers
 
 _RECORD_COLUMNS = (*STORED_COLUMNS, "has_text")
 _PAGES_AT_A_TIME = 256
@@ -70,7 +73,9 @@ def prune(db: Location, before: float | None, source: str | None, text_only: boo
             retention.keep_out_before(store, min(before, time.time()), text_only)
         _drop_names(store)
         blocks = _drop_unused_blocks(store)
-        update_findings(store, config, set())
+        update_findings(
+            store, Changed(since=inf), StoredCalls(store, TextSpool(writer.scratch / "pages")), config, Workers()
+        )
     if is_judged_again:
         run([], db, overridden(config, alerts=Alerts(), budget=Budget()))
     return Pruned(*counts, blocks)

@@ -1,8 +1,7 @@
-"""Writes a run's calls, savings, versions and templates, within the transaction that it is given."""
+"""Writes a run's calls, versions and templates, within the transaction that it is given."""
 
 import polars as pl
 
-from cachewhy.analysis.findings import OPEN_CAUSES
 from cachewhy.pipeline.changeset import Changeset
 from cachewhy.store.connection import Connection, query
 from cachewhy.templates.assignment import Template
@@ -21,15 +20,8 @@ def store_changeset(store: Connection, changeset: Changeset) -> None:
             "delete from internal.versions where call_no in (select call_no from again where not is_settled)",
             again=again,
         )
-        store.rows(
-            """delete from internal.savings using again where savings.call_no = again.call_no
-            and (not is_settled or (not is_final and cause in $open_causes))""",
-            open_causes=OPEN_CAUSES,
-            again=again,
-        )
     columns = [name for (name,) in store.rows("select column_name from (describe internal.calls)")]
     store.insert("calls", calls.select(columns))
-    store.insert("savings", changeset.savings)
     unknown_versions = "from fresh anti join internal.versions using (call_no)"
     store.rows(f"insert into internal.versions {unknown_versions}", fresh=changeset.versions)
     _store_templates(store, changeset)
@@ -42,7 +34,7 @@ def store_changeset(store: Connection, changeset: Changeset) -> None:
 
 def _store_templates(store: Connection, changeset: Changeset) -> None:
     for old, new in changeset.merged_into.items():
-        for table in ("calls", "savings", "template_aliases"):
+        for table in ("calls", "template_aliases"):
             store.rows(f"update internal.{table} set template_id = $new where template_id = $old", old=old, new=new)
         store.rows("insert into internal.template_aliases values ($old, $new)", old=old, new=new)
         store.rows("delete from internal.templates where template_id = $old", old=old)

@@ -9,13 +9,11 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from cachewhy.analysis.findings import OPEN_CAUSES
-from cachewhy.analysis.judging import judge
+from cachewhy.analysis.ordering import in_replay_order
 from cachewhy.analysis.pricing import with_prices
-from cachewhy.analysis.replay.ordering import in_replay_order
-from cachewhy.analysis.replay.turn import VERDICT_COLUMNS
-from cachewhy.analysis.savings import Tried
+from cachewhy.analysis.records import VERDICT_COLUMNS
 from cachewhy.analysis.streaks import with_streaks
+from cachewhy.analysis.verdicts import judge
 from cachewhy.analysis.versions import version_starts
 from cachewhy.frames import stacked
 from cachewhy.ingest.intake import Intake
@@ -36,12 +34,12 @@ _NEVER = 1e18
 class Changeset:
     calls: pl.DataFrame  # new calls, and stored ones to write again
     replaced: pl.Series  # the call_no of stored calls that a fuller record replaces
-    savings: pl.DataFrame
     versions: pl.DataFrame
     templates: list[Template]
     merged_into: dict[str, str]
     kept_blocks: pl.Series  # whose text is to be stored
     identified: Identified
+    judged_from: float  # earlier calls keep their verdicts
 
 
 def changeset_of(intake: Intake, plan: RunPlan, spool: TextSpool, workers: Workers) -> Changeset:
@@ -58,27 +56,27 @@ def changeset_of(intake: Intake, plan: RunPlan, spool: TextSpool, workers: Worke
         judge_from = 0 if plan.has_new_settings else _first_change(assigned, replaced, past)
         context = context_of(stored, assigned.calls, judge_from, spool, config)
 
-    has_lost_text = ~c("has_text") & c("blocks").is_not_null()  # judging it again would lose the place
     calls = with_prices(
         _with_context(assigned, identified.holdings.relocated(context.calls), replaced), PriceList(config)
     )
     calls = in_replay_order(calls, config).with_columns(
-        is_settled=~c("is_new") & (~_is_from(judge_from) | has_lost_text),
+        is_settled=~c("is_new") & ~_is_from(judge_from),
         is_final=~c("is_new") & ~_is_from(judge_from - context.lifetime),
     )
 
     reader = spool.reader()
-    verdicts, savings = judge(calls, past.tried, reader, config, workers)
+    known_thread = pl.when("is_settled").then("thread_id") if "thread_id" in calls else pl.lit(None, pl.Int64)
+    verdicts = judge(calls.with_columns(known_thread_id=known_thread), reader, config, workers)
     calls = with_streaks(_with_verdicts(calls, verdicts))
     return Changeset(
         without_unkept_excerpts(calls),
         replaced["call_no"],
-        _changed_savings(savings, calls, past.tried),
         with_text_free_paths(version_starts(calls, reader.texts()), c("was").is_null()),
         assigned.templates,
         assigned.merged_into,
         kept,
         identified,
+        judge_from,
     )
 
 
@@ -107,20 +105,14 @@ def _with_verdicts(calls: pl.DataFrame, verdicts: pl.DataFrame) -> pl.DataFrame:
         return calls.with_columns(verdicts).with_columns(
             streak_kind=pl.lit(None, pl.Categorical), streak_no=pl.lit(None, pl.Int64)
         )
-    kept = {name: pl.when("is_settled").then(name).otherwise(verdicts[name]).alias(name) for name in VERDICT_COLUMNS}
+    # Without its text a call can only be judged more coarsely, so it keeps a verdict that the text may have given.
+    is_coarser = c("path").is_not_null() & verdicts["cause"].is_in(["hit", "cold_start"])
+    has_lost_text = ~c("is_new") & ~c("has_text") & c("blocks").is_not_null()
+    is_kept = c("is_settled") | (has_lost_text & ((c("cause") == verdicts["cause"]) | is_coarser))
+    kept = {name: pl.when(is_kept).then(name).otherwise(verdicts[name]).alias(name) for name in VERDICT_COLUMNS}
+    for name in ("thread_id", "added_blocks", "passing_blocks", "continues_conversation"):  # these need no text
+        kept[name] = pl.when("is_settled").then(name).otherwise(verdicts[name]).alias(name)
     # A final call is replayed without the calls that read it long ago, but a late hit may still credit it.
     unread = verdicts["unread_tokens"]
     kept["unread_tokens"] = pl.when("is_final").then(pl.min_horizontal("unread_tokens", unread)).otherwise(unread)
     return calls.with_columns(**kept)
-
-
-def _changed_savings(savings: pl.DataFrame, calls: pl.DataFrame, tried: Tried) -> pl.DataFrame:
-    """A settled call keeps its savings, except those that rest on unread writes or whose fix is newly priced."""
-    if not calls["is_settled"].any():
-        return savings
-    keys = ("template_id", "cause", "fix")
-    known = pl.DataFrame(list(tried), dict.fromkeys(keys, pl.Categorical), orient="row").with_columns(was_tried=True)
-    standing = calls.select("call_no", "is_settled", "is_final")
-    placed = savings.join(standing, on="call_no").join(known, on=keys, how="left")
-    is_open = c("cause").is_in(OPEN_CAUSES) | c("was_tried").is_null()
-    return placed.filter(~c("is_settled") | (~c("is_final") & is_open)).select(savings.columns)

@@ -1,59 +1,197 @@
-"""Brings the stored findings up to date with the stored calls."""
+"""Brings the stored plans, savings and findings up to date with the stored calls."""
+
+from collections.abc import Collection, Iterator
+from itertools import groupby
+from math import inf
+from typing import NamedTuple
 
 import polars as pl
+from xxhash import xxh3_64_hexdigest
 
-from cachewhy.analysis.choosing import ACTIVE, LEAST_EVENTS, Candidate, counted_until, pace, select, status
-from cachewhy.analysis.divergence.requests import later_changes
-from cachewhy.analysis.findings import CAUSES, FIXABLE
-from cachewhy.analysis.findings.cause import Evidence
+from cachewhy.analysis.counted_plans import TOKEN_CHANGES, counted_changes
+from cachewhy.analysis.figures import Figures, attributed, figures_of
+from cachewhy.analysis.findings import Finding, find_findings, unjudged, with_gains
+from cachewhy.analysis.phases import Phased, in_phases
+from cachewhy.analysis.planned_changes import CHANGE_COLUMNS, Known, Planned, plan_phases
 from cachewhy.config import Config
+from cachewhy.frames import with_categories
+from cachewhy.pipeline.stored_calls import StoredCalls
+from cachewhy.pipeline.wording import Wording, word_findings
+from cachewhy.plans.steps import Layout, decoded_layout, encoded_layout
 from cachewhy.providers.rules import Rulebook
-from cachewhy.store.connection import Connection, query
-from cachewhy.store.lookups import calls_where, stored_texts
+from cachewhy.store import plans
+from cachewhy.store.connection import Connection
+from cachewhy.store.plans import StoredFinding, StoredLayout, TemplateSize
+from cachewhy.workers import Workers
 
-_MOST_OTHER_CHANGES = 3
+c = pl.col
+BATCH_CALLS = 400_000  # of whole families. More would only take more memory
+_SAVING_COLUMNS = (
+    "call_no",
+    "template_id",
+    "started_at",
+    "phase_id",
+    "step_no",
+    "finding_id",
+    "is_affected",
+    "is_typical",
+    "saving_usd",
+    *TOKEN_CHANGES,
+)
 
 
-def update_findings(store: Connection, config: Config, busy_templates: set[str]) -> None:
-    """`busy_templates` are those with new calls. The others keep their status."""
-    first_fixes = [cause.fixes[0].name for cause in FIXABLE]
-    # The query joins in a good order as written. Left to choose, DuckDB takes twice as long.
-    store.rows("set disabled_optimizers = 'join_order, build_side_probe_side'")
-    found = store.rows(query("candidates"), first_fixes=first_fixes, least_events=LEAST_EVENTS)
-    store.rows("reset disabled_optimizers")
-    chosen = select([Candidate(*row) for row in found])
-    before = dict(store.rows("select finding_id, status from internal.findings"))
-    examples = calls_where(store, "call_no", [one.candidate.example_call_no for one in chosen])
-    changed = [call for call in examples.values() if call["cause"] == "prefix_changed" and call["path"]]
-    references = calls_where(store, "request_id", [call["reference_request_id"] for call in changed])
-    texts = stored_texts(store, (call["blocks"] for call in (*changed, *references.values())))
-    rulebook, rows = Rulebook(config), []
-    for one in chosen:
-        candidate, call = one.candidate, examples[one.candidate.example_call_no]
-        others = later_changes(call, references.get(call["reference_request_id"]), texts)[:_MOST_OTHER_CHANGES]
-        evidence = Evidence(call, rulebook[call["provider"], call["model"]], one.fix, others)
-        advise = CAUSES[candidate.cause].advise
-        assert advise
-        now = status(candidate, before.get(one.finding_id), candidate.template_id in busy_templates)
-        advice = advise(evidence)
-        rows.append(
-            {
-                "finding_id": one.finding_id,
-                "template_id": candidate.template_id,
-                "cause": candidate.cause,
-                "fix_name": one.fix.name,
-                "status": now,
-                "first_at": candidate.first_at,
-                "counted_until": counted_until(candidate, now),
-                "pace": pace(candidate, now),
-                "is_inferred": call["is_inferred"],
-                "achieved_usd": None if now in ACTIVE else candidate.achieved_usd and max(0.0, candidate.achieved_usd),
-                "example_call_no": candidate.example_call_no,
-                "summary": advice.summary,
-                "fix": advice.fix,
-                "fix_before": advice.before,
-                "fix_after": advice.after,
-            }
+class Changed(NamedTuple):
+    """What a run did to the stored calls."""
+
+    templates: Collection[str] | None = None  # whose calls changed. None for all
+    busy_templates: Collection[str] = ()  # those with new calls. The others' findings keep their status
+    since: float = -inf  # no earlier call has a new verdict
+    newest_before: float | None = None  # the newest time before the run
+
+
+class Assessment(NamedTuple):
+    phased: Phased
+    planned: Planned
+    saved: pl.DataFrame  # the savings that were stored before
+    rows: pl.DataFrame  # the savings now, one row per call and step
+    findings: list[Finding]
+    figures: list[Figures]
+
+    @property
+    def layouts(self) -> dict[int, Layout]:
+        return {group: known.layout for group, known in self.planned.layouts.items()}
+
+
+def update_findings(store: Connection, changed: Changed, calls: StoredCalls, config: Config, workers: Workers) -> None:
+    plans.drop_orphaned_plans(store)
+    for templates in family_batches(plans.template_sizes(store, changed.newest_before), changed.templates):
+        _store(store, templates, assess(store, templates, changed.since, calls, config, workers), changed, config)
+
+
+def family_batches(sizes: list[TemplateSize], wanted: Collection[str] | None) -> Iterator[list[str]]:
+    """The wanted templates, each together with those that can share its entries."""
+    batch, calls = list[str](), 0
+    for _, grouped in groupby(sizes, lambda one: one.lead_id or one.template_id):
+        family = list(grouped)
+        if wanted is None or any(one.has_open_writes or one.template_id in wanted for one in family):
+            size = sum(one.calls for one in family)
+            if batch and calls + size > BATCH_CALLS:
+                yield batch
+                batch, calls = [], 0
+            batch, calls = batch + [one.template_id for one in family], calls + size
+    if batch:
+        yield batch
+
+
+def assess(
+    stored: Connection,
+    templates: list[str],
+    changed_from: float,
+    calls: StoredCalls,
+    config: Config,
+    workers: Workers,
+    markers_only: bool = False,
+) -> Assessment:
+    """The findings of whole families. What is stored and still holds is not worked out again."""
+    phased = in_phases(with_categories(plans.fault_calls(stored, templates)), Rulebook(config))
+    saved = with_categories(plans.savings_of(stored, templates))
+    known = {
+        row.phase_id: Known(-1 if markers_only else row.fingerprint, decoded_layout(row.layout))
+        for row in plans.layouts_of(stored, templates)
+    }
+    planned = plan_phases(phased, known, changed_from, calls.fetch, config, workers, markers_only)
+    changes = [planned.changes, _still_priced(saved, phased, planned), counted_changes(phased, markers_only)]
+    gains = pl.concat([with_gains(pl.concat(changes), phased.calls), unjudged(phased)])
+    findings = find_findings(phased, gains, {group: one.layout for group, one in planned.layouts.items()})
+    rows = attributed(gains, findings)
+    return Assessment(phased, planned, saved, rows, findings, figures_of(findings, rows, phased))
+
+
+def _store(store: Connection, templates: list[str], assessed: Assessment, changed: Changed, config: Config) -> None:
+    phased, planned, saved, rows, findings, figures = assessed
+    wordings = word_findings(store, findings, figures, assessed.layouts, config)
+    stored = list(_as_stored(findings, figures, wordings, plans.findings_of(store, templates), changed))
+    phases = [phased.phases[group] for group in planned.layouts]
+    stored_layouts = [
+        StoredLayout(
+            one.phase_id, one.template_id, one.first_at, one.last_at, known.fingerprint, encoded_layout(known.layout)
         )
-    store.rows("delete from internal.findings")
-    store.insert("findings", pl.DataFrame(rows, infer_schema_length=None))
+        for one, known in zip(phases, planned.layouts.values(), strict=True)
+    ]
+    frames = (pl.DataFrame(some, orient="row", infer_schema_length=None) for some in (stored_layouts, stored))
+    plans.replace_plans(store, templates, *frames)
+    _store_savings(store, saved, rows, phased, [finding.finding_id for finding in stored])
+
+
+def _still_priced(saved: pl.DataFrame, phased: Phased, planned: Planned) -> pl.DataFrame:
+    """The changes that earlier runs stored for the calls with bodies that this one did not replay."""
+    if saved.is_empty() or not planned.layouts:
+        return pl.DataFrame(schema=CHANGE_COLUMNS)
+    calls = phased.calls.select("call_no", "row", "group").filter(
+        c("group").is_in(list(planned.layouts)) & ~c("row").is_in(planned.priced_rows.implode())
+    )
+    kept = saved.filter(c("read_change").is_not_null()).join(calls, on="call_no")
+    return kept.select(CHANGE_COLUMNS.names())
+
+
+def _as_stored(
+    findings: list[Finding],
+    figures: list[Figures],
+    wordings: list[Wording],
+    before: list[StoredFinding],
+    changed: Changed,
+) -> Iterator[StoredFinding]:
+    """A finding keeps the id of the stored one that had its cause at its time."""
+    earlier: dict[tuple[str, str], list[StoredFinding]] = {}
+    for one in before:
+        earlier.setdefault((one.template_id, one.cause), []).append(one)
+    taken, seen = {one.finding_id for one in before}, set[tuple[str, str]]()
+    for finding, own, words in zip(findings, figures, wordings, strict=True):
+        key = (finding.phases[0].template_id, finding.cause)
+        same = next((one for one in earlier.get(key, []) if _overlap(one, own)), None)
+        if same:
+            earlier[key].remove(same)
+        finding_id = same.finding_id if same else _new_id(key, own.first_at, taken)
+        taken.add(finding_id)
+        status = _status(finding, same, key in seen, key[0] in changed.busy_templates)
+        seen.add(key)
+        yield StoredFinding(
+            finding_id, *key, words.fix_name, status, own.first_at, own.last_at, own.usd_per_day,
+            not finding.phases[0].has_body, own.achieved_usd, own.example_call_no, words.summary, words.fix,
+            words.before, words.after, words.steps,
+        )  # fmt: skip
+
+
+def _overlap(stored: StoredFinding, found: Figures) -> bool:
+    if stored.first_at is None or found.first_at is None:
+        return stored.first_at == found.first_at
+    return stored.first_at <= (found.last_at or inf) and found.first_at <= (stored.last_at or inf)
+
+
+def _new_id(key: tuple[str, str], first_at: float | None, taken: set[str]) -> str:
+    name = " ".join(key)
+    while (finding_id := "f_" + xxh3_64_hexdigest(name.encode())[:10]) in taken:
+        name += f" {first_at}"
+    return finding_id
+
+
+def _status(finding: Finding, before: StoredFinding | None, had_cause_before: bool, has_new_calls: bool) -> str:
+    if not finding.is_open:
+        return "resolved"
+    if before and before.status != "resolved":
+        return "ongoing" if has_new_calls else before.status
+    return "reopened" if before or had_cause_before else "new"
+
+
+def _store_savings(store: Connection, saved: pl.DataFrame, rows: pl.DataFrame, phased: Phased, ids: list[str]) -> None:
+    """Only the calls whose rows differ are written."""
+    phase_ids = pl.Series([phase.phase_id for phase in phased.phases], dtype=pl.Int64)
+    wanted = rows.with_columns(
+        phase_id=phase_ids[rows["group"]], finding_id=pl.Series(ids, dtype=pl.String).gather(rows["finding"])
+    ).select(_SAVING_COLUMNS)
+    outdated = saved.select("call_no", "template_id").clear()
+    if len(saved):
+        both = pl.concat([wanted, saved.select(_SAVING_COLUMNS)])
+        outdated = both.filter(both.hash_rows().is_unique()).select("call_no", "template_id").unique()
+        wanted = wanted.join(outdated, on=["call_no", "template_id"], how="semi")
+    plans.replace_savings(store, outdated, wanted)

@@ -4,13 +4,12 @@ from typing import NamedTuple
 
 import polars as pl
 
-from cachewhy.analysis.savings import Tried
 from cachewhy.config import Config
 from cachewhy.frames import with_categories
-from cachewhy.prompts.spool import TextSpool, blocks_in
+from cachewhy.pipeline.stored_calls import spool_text
+from cachewhy.prompts.spool import TextSpool
 from cachewhy.providers.rules import Rulebook
 from cachewhy.store.connection import Connection, query
-from cachewhy.store.lookups import pages_holding
 from cachewhy.templates.assignment import Known, Template
 
 RECENT_CALLS = 24  # per template: enough for its references, its streak and its version
@@ -20,7 +19,6 @@ _LOOKED_UP_BY = ("template_id", "wording", "variant", "cached_prefix", "conversa
 
 class Past(NamedTuple):
     templates: Known
-    tried: Tried
     next_call_no: int = 1
 
 
@@ -31,9 +29,8 @@ class Context(NamedTuple):
 
 def recall(stored: Connection | None, calls: pl.DataFrame) -> Past:
     if not stored:
-        return Past(Known(), set())
-    tried = stored.rows("select distinct template_id, cause, fix from internal.savings where is_affected")
-    return Past(_known_templates(stored, calls), set(tried), stored.value("select next_call_no from internal.state"))
+        return Past(Known())
+    return Past(_known_templates(stored, calls), stored.value("select next_call_no from internal.state"))
 
 
 def context_of(
@@ -53,8 +50,7 @@ def context_of(
         judge_all=judge_from == 0,
         recent=RECENT_CALLS,
     )
-    needed = blocks_in(found["blocks"])
-    spool.add(pages_holding(stored, needed.filter(~needed.is_in(spooled.to_series().implode())).to_list()))
+    spool_text(stored, spool, found["blocks"])
     return Context(with_categories(found), lifetime)
 
 

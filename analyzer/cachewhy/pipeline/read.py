@@ -28,6 +28,7 @@ class RunPlan(NamedTuple):
 
     backlog: Backlog
     has_new_settings: bool  # so every stored call is judged again
+    has_new_prices: bool
     config: Config
     writer: Writer
     cluster: str | None

@@ -16,7 +16,7 @@ c = pl.col
 def store_buckets(store: Connection, intake: Intake, run_id: int, plan: RunPlan) -> None:
     buckets = intake.buckets.with_columns(c("source_file", "format").cast(pl.String), run_id=pl.lit(run_id, pl.Int64))
     remapped = plan.remapped_logs(intake)
-    if buckets.is_empty() and not plan.has_new_settings and not remapped:
+    if buckets.is_empty() and not plan.has_new_prices and not remapped:
         return
     totals.drop_replaced(store, buckets, remapped)
     buckets = pl.concat([totals.take_all(store), buckets], how="diagonal_relaxed")

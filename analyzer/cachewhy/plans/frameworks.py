@@ -7,6 +7,8 @@ from importlib.resources import files
 
 import msgspec
 
+from cachewhy.errors import ConfigError
+
 STEPS = (
     "mark-instructions",  # a breakpoint at the end of the fixed tools and system text
     "mark-shared",  # a breakpoint on a shared document or example in a message
@@ -58,6 +60,13 @@ class Framework(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 def find_framework(slug: str | None) -> Framework | None:
     """The framework with this slug, or None if there is none."""
     return next((framework for framework in _frameworks() if framework.slug == slug), None)
+
+
+def framework_named(name: str | None) -> Framework | None:
+    """For a name that the user gave."""
+    if name and name not in framework_slugs():
+        raise ConfigError(f"There is no framework called {name!r}. Choose from: {', '.join(framework_slugs())}.")
+    return find_framework(name)
 
 
 def framework_slugs() -> list[str]:

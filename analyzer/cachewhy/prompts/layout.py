@@ -5,6 +5,8 @@
 """
 
 import struct
+from array import array
+from collections.abc import Iterable
 from typing import NamedTuple
 
 WIDTH = 8
@@ -45,6 +47,10 @@ DIALECTS = {
 
 def block_ids(blocks: bytes) -> list[int]:
     return memoryview(blocks).cast("Q").tolist()
+
+
+def pack_ids(ids: Iterable[int]) -> bytes:
+    return array("Q", ids).tobytes()
 
 
 def block_sizes(layout: bytes) -> list[int]:

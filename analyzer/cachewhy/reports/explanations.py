@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from cachewhy.analysis.changes import CHANGES
-from cachewhy.analysis.divergence.locating import Divergence
+from cachewhy.divergence.locating import Divergence
 from cachewhy.jobs.explanation import RequestExplanation, TemplateExplanation
+from cachewhy.plans.changes import CHANGES
 from cachewhy.reports.document import Column, Contrast, Heading, Paragraph, Part, table
 from cachewhy.reports.summary import causes_table, findings
 from cachewhy.store import Row
@@ -15,7 +15,7 @@ _NEGLIGIBLE_USD = 5e-5
 
 
 def request_document(explained: RequestExplanation) -> Iterator[Part]:
-    from cachewhy.analysis.findings import CAUSES
+    from cachewhy.causes import CAUSES
 
     row = explained.request
     cause = CAUSES[row["cause"]]
@@ -47,6 +47,8 @@ def request_document(explained: RequestExplanation) -> Iterator[Part]:
         yield from _change(change)
     if row["template_fix"]:
         yield Paragraph(row["template_fix"], lead="Fix:")
+        if row["fix_before"]:
+            yield Contrast(("before", "after"), (row["fix_before"], row["fix_after"]))
     elif row["cause"] not in ("hit", "cold_start"):
         yield Paragraph(cause.remedy, lead="In general:")
 
@@ -71,7 +73,13 @@ def template_document(explained: TemplateExplanation) -> Iterator[Part]:
     if explained.versions:
         yield Heading("Versions")
     for version in explained.versions:
-        edit = f" Changed in {version['path']}." if version["path"] else ""
+        edit = (
+            f" Changed in {version['path']}."
+            if version["path"]
+            else f" The {version['change']} changed."
+            if version["change"]
+            else ""
+        )
         varies = " It differs from call to call." if version["is_changing"] else ""
         figures = f"{counted(version['requests'], 'request')}, hit ratio {percent(version['hit_ratio'])}"
         yield Paragraph(

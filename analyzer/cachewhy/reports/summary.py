@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from cachewhy.jobs.report import Report, avoidable_usd
+from cachewhy.jobs.report import Report, avoidable_usd, resolved_usd
 from cachewhy.reports.document import Chart, Column, Contrast, Heading, Paragraph, Part, Table, table
 from cachewhy.store import Row
 from cachewhy.store.acceptances import Acceptance
@@ -111,6 +111,8 @@ def _lapsed(acceptance: Acceptance) -> str:
 
 
 def headline(finding: Row) -> str:
+    if finding["cause"] == "unknown":
+        return "Cannot be judged"
     if finding["saving_usd"] is None:
         return f"{number(finding['lost_tokens'])} tokens lost (no price known)"
     if finding["status"] == "resolved":
@@ -153,15 +155,14 @@ def _standing(finding: Row) -> str:
 
 def _totals_line(report: Report) -> str:
     totals = report.totals
-    avoidable = None if totals["cost_usd"] is None else avoidable_usd(report.findings)
+    avoidable = avoidable_usd(report.templates)
     bound = "at most " if any(template["is_partial"] for template in report.templates) else ""
     line = (
         f"Spend {usd(totals['cost_usd'])} · hit ratio {percent(totals['hit_ratio'])} · wasted writes "
         f"{bound}{usd(totals['wasted_write_usd'])} · avoidable {usd(avoidable)}"
     )
-    still_open = [finding for finding in report.findings if finding["status"] != "resolved"]
-    if avoidable and len(still_open) < len(report.findings):
-        line += f", of which {usd(avoidable_usd(still_open))} in open findings"
+    if resolved := resolved_usd(report.templates):
+        line += f", besides {usd(resolved)} in resolved findings"
     if (totals["pending_write_tokens"] or 0) > _NOTABLE_PENDING_SHARE * (totals["write_tokens"] or 0):
         line += f" · {totals['pending_write_tokens']:,} written tokens are unread but still alive, so not yet waste"
     gain = totals["caching_gain_usd"]
@@ -177,6 +178,7 @@ def _templates(report: Report, limit: int) -> Iterator[Part]:
         "Hit ratio": ("hit_ratio", percent),
         "Cost": ("cost_usd", usd),
         "Wasted": ("wasted_write_usd", usd),
+        "Avoidable": ("avoidable_usd", usd),
     }
     yield table(report.templates[:limit], columns, text_columns=2)
     if len(report.templates) > limit:

@@ -10,7 +10,7 @@ from rich.padding import Padding
 from rich.table import Table as RichTable
 from rich.text import Text
 
-from cachewhy.analysis.divergence.text import CONTEXT_CHARACTERS
+from cachewhy.divergence.text import CONTEXT_CHARACTERS
 from cachewhy.reports.document import Contrast, Heading, Paragraph, Part, Table
 from cachewhy.words import printable
 

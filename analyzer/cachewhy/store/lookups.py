@@ -30,18 +30,6 @@ def name_of(stored: Connection, template_id: str) -> str | None:
     return name
 
 
-def fix_for(stored: Connection, call: Row) -> str | None:
-    """The fix of the finding that a call belongs to."""
-    fix: str | None = stored.value(
-        """select fix from findings where template_id = $template and (cause = $cause or example_request_id = $id)
-        order by cause = $cause desc, rank""",
-        template=call["template_id"],
-        cause=call["cause"],
-        id=call["request_id"],
-    )
-    return fix
-
-
 def stored_blocks(stored: Connection, wanted: "pl.DataFrame") -> "pl.DataFrame":
     """Those of the `block_id`s whose text is stored."""
     return stored.frame("select block_id from internal.blocks semi join fresh using (block_id)", fresh=wanted)

@@ -5,7 +5,7 @@ from math import ceil
 
 from cachewhy.facade import Connection, Row
 from cachewhy_dashboard.answers.requests import request_named
-from cachewhy_dashboard.answers.sql import IN_ORDER, columns_of, query, requests_numbered
+from cachewhy_dashboard.answers.sql import IN_ORDER, query, requests_numbered
 
 MOST_CONVERSATIONS = 200
 PAGE_TURNS = 50
@@ -27,8 +27,7 @@ class Conversation:
 
 
 def conversations(stored: Connection) -> list[Row]:
-    opening = "opening" if "opening" in columns_of(stored, "requests") else "null"
-    return stored.records(query("conversations").format(opening=opening), most=MOST_CONVERSATIONS)
+    return stored.records(query("conversations"), most=MOST_CONVERSATIONS)
 
 
 def conversation_around(stored: Connection, request_id: str) -> Conversation:
@@ -63,7 +62,7 @@ def conversation_around(stored: Connection, request_id: str) -> Conversation:
 
 def _shared_column(stored: Connection, request: Row) -> str:
     """The column that is equal for the turns of this request's conversation."""
-    for column in ("conversation", "opening"):
+    for column in ("conversation", "thread_id"):
         own = request.get(column)
         if own is not None and stored.value(f"select count(*) > 1 from requests where {column} = $own", own=own):
             return column

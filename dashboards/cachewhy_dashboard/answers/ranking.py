@@ -1,9 +1,8 @@
 """The templates and findings in order of rank, and how much of their cost could still be avoided."""
 
-from collections import defaultdict
 from dataclasses import dataclass
 
-from cachewhy.facade import Connection, Row, avoidable_usd, ranked_findings, ranked_templates
+from cachewhy.facade import Connection, Row, avoidable_usd, ranked_findings, ranked_templates, resolved_usd
 
 
 @dataclass(eq=False)  # hashable, so that answers built on it can be remembered
@@ -14,12 +13,11 @@ class Ranking:
     @property
     def open_usd(self) -> float | None:
         """What fixing the open findings would save. It is 0 only where that was shown for every template."""
-        amounts = [template["open_usd"] for template in self.templates]
-        return sum(filter(None, amounts)) or (None if None in amounts else 0.0)
+        return avoidable_usd(self.templates)
 
     @property
-    def resolved_usd(self) -> float | None:
-        return avoidable_usd([finding for finding in self.findings if finding["status"] == "resolved"])
+    def resolved_usd(self) -> float:
+        return resolved_usd(self.templates)
 
     @property
     def unjudged(self) -> int:
@@ -36,11 +34,7 @@ class Ranking:
 
 def ranking(stored: Connection) -> Ranking:
     templates = ranked_templates(stored)
-    findings = ranked_findings(stored, templates)
-    still_open = defaultdict(list)
-    for finding in findings:
-        if finding["status"] != "resolved":
-            still_open[finding["template_id"]].append(finding)
+    findings = ranked_findings(stored)
     doubts = stored.records(
         """select template_id, count(*) filter (cause = 'unknown') as unjudged,
         count(*) filter (cost_usd is null) as unpriced from requests group by template_id"""
@@ -48,17 +42,8 @@ def ranking(stored: Connection) -> Ranking:
     doubts_of = {row["template_id"]: row for row in doubts}
     for template in templates:
         template |= doubts_of[template["template_id"]]
-        template["open_usd"] = _open_usd(template, still_open[template["template_id"]])
+        template["open_usd"] = template["avoidable_usd"]
     return Ranking(templates, findings)
-
-
-def _open_usd(template: Row, findings: list[Row]) -> float | None:
-    if template["cost_usd"] is None:
-        return None
-    if findings:
-        return avoidable_usd(findings)
-    is_in_doubt = template["avoidable_usd"] is None if "avoidable_usd" in template else template["unjudged"] > 0
-    return None if is_in_doubt else 0.0
 
 
 def newest_request(stored: Connection) -> str | None:

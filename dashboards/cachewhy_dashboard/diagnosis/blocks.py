@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from cachewhy.analysis.divergence.locating import tool_name
+from cachewhy.divergence.locating import tool_name
 from cachewhy.prompts import layout as at
 from cachewhy.prompts.pages import Texts, role_and_body
 from cachewhy.store import Row

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from itertools import groupby, zip_longest
 from typing import NamedTuple
 
-from cachewhy.analysis.divergence.locating import body_of
-from cachewhy.analysis.divergence.spans import Span, changed_spans, paired_blocks
+from cachewhy.divergence.locating import body_of
+from cachewhy.divergence.spans import Span, changed_spans, paired_blocks
 from cachewhy.store import Row
 from cachewhy.store.connection import Connection
 from cachewhy.store.lookups import call_named, request_of, stored_texts
@@ -159,7 +159,7 @@ def _block_rows(call: Row, reference: Row, now: list[Block], was: list[Block]) -
 
 
 def _passages(call: Row, rows: list[BlockRow]) -> list[Passage]:
-    is_turn = call["unshared_tail_blocks"] is not None  # otherwise the messages are another conversation's
+    is_turn = call["continues_conversation"]  # otherwise the messages are another conversation's
     found: list[Passage] = []
     for row in rows:
         old, new = row.was, row.now

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from itertools import accumulate, groupby
 from typing import NamedTuple
 
-from cachewhy.analysis.divergence.locating import body_of
-from cachewhy.analysis.divergence.spans import changed_spans, paired_blocks
+from cachewhy.divergence.locating import body_of
+from cachewhy.divergence.spans import changed_spans, paired_blocks
 from cachewhy.prompts.layout import LONG_LIVED, block_ids, markers
 from cachewhy.store import Row
 from cachewhy.store.connection import Connection
@@ -86,7 +86,7 @@ def _lasting_blocks(call: Row, peers: list[Row]) -> int:
     count = len(block_ids(call["blocks"]))
     if call["cause"] == "breakpoint_misplaced":
         return min(markers(call["layout"]), default=count)
-    is_turn = call["unshared_tail_blocks"] is not None and len(peers) == 1
+    is_turn = call["continues_conversation"] and len(peers) == 1
     end = max(call["head_blocks"], (call["shared_blocks"] or 0) + 1)
     if is_turn:  # the history reaches to the last block that both turns hold
         held = set(block_ids(peers[0]["blocks"]))
@@ -97,7 +97,7 @@ def _lasting_blocks(call: Row, peers: list[Row]) -> int:
 def _peers(stored: Connection, call: Row) -> list[Row]:
     """The previous turn if there is one, since the history is fixed for it. Else the template's latest calls."""
     reference = call_named(stored, call["reference_request_id"])
-    if reference and reference["blocks"] and call["unshared_tail_blocks"] is not None:
+    if reference and reference["blocks"] and call["continues_conversation"]:
         return [reference]
     earlier = """select call_no from selected_calls where template_id = $template and dialect is not null
         and (coalesce(started_at, 0), call_no) < ($at::double, $no::bigint) and {}

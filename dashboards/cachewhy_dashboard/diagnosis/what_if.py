@@ -2,19 +2,19 @@
 
 from pathlib import Path
 
-from cachewhy.analysis.changes import CHANGES, STABLE_PREFIX
 from cachewhy.config import load_config
-from cachewhy.jobs import predicting
+from cachewhy.facade import Database
+from cachewhy.plans.changes import CHANGES
 from cachewhy.store import Row
 from cachewhy.store.selection import Selection
 
-TITLES = {name: change.title for name, change in CHANGES.items()}
-DEFAULT_CHANGE = STABLE_PREFIX.name
+TITLES = CHANGES
+DEFAULT_CHANGE = "stable-prefix"
 
 
 def prediction(db: Path, change: str, within: Selection) -> list[Row]:
     """One row per template."""
-    return predicting.what_if(db, [CHANGES[change]], None, within, load_config()).to_dicts()
+    return Database(db).what_if([change], None, within, load_config()).to_dicts()
 
 
 def prediction_in_sum(rows: list[Row], templates: list[Row]) -> Row:

@@ -3,7 +3,7 @@ with longest as (
     select finding_id, max_by({'kind': kind, 'requests': requests, 'started_at': started_at}, requests) as streak
     from streaks
     join internal.findings using (template_id)
-    where coalesce(epoch(ended_at) >= first_at and epoch(started_at) <= counted_until, true)
+    where coalesce(epoch(ended_at) >= first_at and epoch(started_at) <= last_at, true)
     group by finding_id
 )
 

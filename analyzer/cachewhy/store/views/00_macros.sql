@@ -5,6 +5,17 @@ create or replace macro input_cost(prompt, read, write, long_write, input_price,
     + coalesce(long_write, 0) * long_write_price
 ) / 1e6;
 
+create or replace macro list_cost(call) as
+input_cost(
+    call.prompt_tokens, call.read_tokens, call.write_tokens, call.long_write_tokens,
+    call.input_price, call.read_price, call.write_price, call.long_write_price
+)
++ coalesce(call.output_tokens, 0) * call.output_price / 1e6
++ coalesce(call.web_searches * call.search_price / 1e3, 0) + coalesce(call.other_usd, 0);
+
+-- A call that was billed below its list price saves less too.
+create or replace macro billed_share(call) as coalesce(call.billed_usd / nullif(list_cost(call), 0), 1);
+
 -- A request writes its long-lived tokens first, so the last `tokens` of its write are the short-lived ones.
 create or replace macro write_cost(tokens, write, long_write, write_price, long_write_price) as (
     tokens * write_price + greatest(0, tokens - write + coalesce(long_write, 0)) * (long_write_price - write_price)
@@ -22,7 +33,3 @@ create or replace macro is_unexplained(avoidable_usd, cause, has_body) as
 avoidable_usd is null or not has_body or cause in ('provider_miss', 'unknown');
 
 create or replace macro utc_day(moment) as make_timestamp(epoch_us(moment))::date;
-
--- A fix has costs before the first miss that it cures, such as the dearer write that the miss would have read.
-create or replace macro counts_for_finding(started_at, first_at, is_affected, cause) as
-coalesce(started_at >= first_at - case when is_affected or cause = 'write_not_reused' then 0 else 3600 end, true);

@@ -30,18 +30,19 @@ select
     write_tokens, -- Input written to the cache; NULL if not reported
     long_write_tokens, -- The part of the write that has the long lifetime
     output_tokens, -- Output, reasoning included
-    coalesce(
-        billed_usd,
-        input_usd + coalesce(output_tokens, 0) * output_price / 1e6
-        + coalesce(web_searches * search_price / 1e3, 0) + coalesce(other_usd, 0)
-    ) as cost_usd, -- As billed if the log says, else at list prices; NULL for an unknown model
+    coalesce(billed_usd, list_cost(settled)) as cost_usd, -- As billed if the log says, else at list prices; NULL for an unknown model
     input_usd as input_cost_usd, -- The input's cost at list prices
     prompt_tokens * input_price / 1e6 - input_usd as caching_gain_usd, -- What caching saved; negative where it lost
-    case when cause != 'unknown' and input_usd is not null then coalesce(saving_usd, 0) end as avoidable_usd, -- Estimate of what the call would have cost less with its template's fixes; NULL where that cannot be told
+    coalesce(saving_usd, case when cause != 'unknown' and input_usd is not null then 0 end)
+        as avoidable_usd, -- Estimate of what the call would have cost less with its template's plan; NULL where that cannot be told
+    coalesce(billed_usd, list_cost(settled))
+    - (input_usd - input_cost(prompt_tokens, repeated_tokens, 0, 0, input_price, read_price, 0, 0)) * billed_share(settled)
+        as floor_usd, -- Estimate of its cost if every repeated token were read and no write paid for
     cause, -- Why the call read what it did; see docs/causes
     reference_request_id, -- The earlier call whose cached prefix this one should have read
+    repeated_tokens, -- Estimate of the tokens that were sent before, whether they were read or not
     lost_tokens, -- Estimate of the tokens that the cause kept from being read
-    idle_seconds, -- For a miss, the time since the prefix was last used; for a cold start, the template
+    idle_seconds, -- The time since the prefix was last used; for a cold start, the template
     detail, -- The setting, model or scope that changed, or the provider's own diagnosis
     predicted_read_tokens, -- What the model of the cache expected the call to read
     expired_tokens as unread_write_tokens, -- Written tokens that expired or were written again before any read
@@ -71,7 +72,8 @@ select
     client_version, -- Its version
     route, -- The deployment or host that served the call
     conversation, -- The conversation or session, if the log names it
-    opening, -- A hash of the instructions and the first message, which the turns of a conversation share
+    thread_id, -- Equal for the turns of one conversation, as the bodies show it, whether or not the log names it
+    continues_conversation, -- Whether an earlier call was its previous turn
     string_split(tags, chr(31)) as tags, -- Labels from the log, as a list
     first_token_ms, -- Time to the first token
     duration_ms, -- Time to the last token
@@ -83,10 +85,5 @@ select
     source_line -- The line in it, from 1
 from settled
 left join (
-    select call_no, max(saving_usd) as saving_usd
-    from internal.savings
-    join internal.findings
-        on findings.template_id = savings.template_id and findings.cause = savings.cause and fix_name = savings.fix
-    where counts_for_finding(started_at, findings.first_at, is_affected, savings.cause)
-    group by call_no
+    select call_no, sum(saving_usd) as saving_usd from internal.savings where finding_id is not null group by call_no
 ) using (call_no)

@@ -7,6 +7,8 @@ with totals as (
         request_hit_rate(read_tokens) as request_hit_rate,
         sum(prompt_tokens)::bigint as prompt_tokens,
         sum(cost_usd) as cost_usd,
+        sum(floor_usd) as floor_usd,
+        count(*) filter (cause = 'unknown') as unjudged,
         sum(caching_gain_usd) as caching_gain_usd,
         sum(unread_write_usd) as unread_write_usd,
         sum(wasted_write_usd) as wasted_write_usd,
@@ -20,6 +22,17 @@ with totals as (
         max(started_at) filter (not has_stray_time) as last_seen_at
     from requests
     group by template_id
+),
+
+saved as (
+    select
+        findings.template_id,
+        sum(saving_usd) filter (status != 'resolved') as open_usd,
+        bool_or(status != 'resolved') as has_open_findings,
+        sum(saving_usd) filter (status = 'resolved') as resolved_usd
+    from selected_savings
+    join internal.findings using (finding_id)
+    group by all
 )
 
 select
@@ -31,6 +44,10 @@ select
     request_hit_rate, -- The share of those calls with any read
     prompt_tokens, -- Input tokens of all kinds
     cost_usd, -- The cost of the priced calls
+    case when has_open_findings then open_usd when cost_usd is not null and 10 * unjudged <= requests then 0 end
+        as avoidable_usd, -- Estimate of what its plan would have saved, in open findings; NULL where the log cannot show it
+    resolved_usd, -- The same for the findings that are resolved
+    floor_usd, -- Estimate of the cost if every repeated token were read and no write paid for
     caching_gain_usd, -- What caching saved; negative where it lost
     unread_write_usd, -- All that was paid for unread writes
     wasted_write_usd, -- The part of that above the input price; an upper bound if the log is partial
@@ -44,3 +61,4 @@ select
     last_seen_at -- The last call
 from totals
 join internal.templates using (template_id)
+left join saved using (template_id)

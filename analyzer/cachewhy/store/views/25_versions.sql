@@ -1,4 +1,4 @@
--- One row per lasting state of a template's tools and instructions, for the templates that have had more than one.
+-- One row per lasting state of a template's tools, instructions, model and markers, for the templates that have had more than one.
 with edits as (
     select calls.template_id, to_timestamp(calls.started_at) as started_at, calls.request_id, versions.* exclude (call_no)
     from internal.versions
@@ -32,8 +32,8 @@ select
     version, -- Counted from 1
     first_at as started_at, -- Its first call
     request_id as first_request_id, -- That call; NULL for version 1
-    path, -- Where it first differs from the version before
-    change, -- The kind of change
+    path, -- Where its text first differs from the version before; NULL if it does not
+    change, -- The kind of change in the text, or model or markers
     was, -- The text there before; NULL where no text is kept
     now, -- And after
     is_changing, -- Whether the prompt differs from call to call in this version

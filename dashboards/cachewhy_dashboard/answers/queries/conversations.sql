@@ -1,5 +1,5 @@
 -- One row per conversation, those that lost the most tokens first, with its first request. Without an id in the log, a
--- conversation is the calls that open with the same instructions and first message, and grow.
+-- conversation is the calls that the bodies show to go on from one another.
 with runs as (
     select
         conversation,
@@ -8,8 +8,8 @@ with runs as (
         count(*) filter (lost_tokens > 0) as rebuilds,
         sum(lost_tokens)::bigint as lost_tokens
     from requests
-    where conversation is not null or {opening} is not null
-    group by conversation, case when conversation is null then {opening} end
+    where conversation is not null or thread_id is not null
+    group by conversation, case when conversation is null then thread_id end
     having count(*) > 1 and (conversation is not null or min(prompt_tokens) < max(prompt_tokens))
     order by sum(lost_tokens) desc nulls last, turns desc, first_call_no
     limit $most

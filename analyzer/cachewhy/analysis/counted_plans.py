@@ -1,0 +1,97 @@
+"""The plan for calls without bodies: every cure that has an episode, and then the best change to the markers."""
+
+from collections.abc import Sequence
+
+import polars as pl
+
+from cachewhy.analysis.counted_changes import (
+    AS_LOGGED,
+    COUNTS,
+    CURES,
+    GUESSED_SHARE,
+    MARKER_CURES,
+    MARKINGS,
+    CountedChange,
+)
+from cachewhy.analysis.phases import Phase, Phased
+from cachewhy.analysis.records import RATES_OR_USUAL
+from cachewhy.causes import CAUSES
+from cachewhy.plans.pricing import input_usd
+
+c = pl.col
+COUNTED_STEPS = (*CURES, *MARKINGS)  # a step's number is its place here
+TOKEN_CHANGES = ("prompt_change", "read_change", "write_change", "long_write_change")
+_NEEDED = (
+    *("row", "group", "cause", "is_expected", "is_timed", "is_pending", "continues_conversation", "short", "long"),
+    *("idle_seconds", "lost_tokens", "unread_tokens", "read_tokens", "write_tokens", "long_write_tokens"),
+)
+
+
+def counted_changes(phased: Phased, markers_only: bool) -> pl.DataFrame:
+    """One row per call and step that changes its tokens."""
+    phases = {phase.group: phase for phase in phased.phases if not phase.has_body and phase.has_room}
+    calls = phased.calls.filter(c("group").is_in(list(phases)))
+    shown = _causes_shown(calls, phases)
+    calls = calls.select(*_NEEDED, *RATES_OR_USUAL, *AS_LOGGED)
+    found = []
+    for change in MARKER_CURES if markers_only else CURES:
+        if groups := shown.get(change.cause):
+            is_in = c("group").is_in(groups)
+            steps = _changes(calls.filter(is_in), change)
+            steps = steps.filter(c("group").is_in(list(_worthwhile(steps, phases))))
+            found.append(steps)
+            if len(steps):
+                is_in = c("group").is_in(steps["group"].unique().implode())
+                calls = calls.with_columns(
+                    pl.when(is_in).then(new).otherwise(name).alias(name)
+                    for name, new in zip(COUNTS[1:], change.counts(), strict=True)
+                )
+    # A short log cannot show that calls never come late.
+    calls = calls.with_columns(is_brief=c("group").is_in([group for group, phase in phases.items() if phase.is_brief]))
+    markings = [
+        _changes(
+            calls.filter(c("group").is_in(shown.get(change.cause, [])), ~c("is_brief") | (change.name != "short-ttl")),
+            change,
+        )
+        for change in MARKINGS
+    ]
+    savings = [_worthwhile(steps, phases) for steps in markings]
+    for own, steps in zip(savings, markings, strict=True):
+        best = [group for group, usd in own.items() if own is max(savings, key=lambda other: other.get(group, 0))]
+        found.append(steps.filter(c("group").is_in(best)))
+    return pl.concat(found).select("row", "step_no", *TOKEN_CHANGES)
+
+
+def _causes_shown(calls: pl.DataFrame, phases: dict[int, Phase]) -> dict[str, list[int]]:
+    """For each cause, the phases in which the counts show it clearly enough."""
+    losses = calls.filter(c("loss_episode").is_not_null()).group_by("group", "cause")
+    rows: Sequence[tuple[int, str, int, bool]] = [
+        *losses.agg(pl.len(), c("continues_conversation").any()).iter_rows(),
+        *(
+            (group, "write_not_reused", 0, False)
+            for group in calls.filter(c("write_episode").is_not_null())["group"].unique()
+        ),
+    ]
+    shown: dict[str, list[int]] = {}
+    for group, cause, count, is_followed in rows:
+        phase = phases[group]
+        is_clear = is_followed or cause in ("ttl_expired", "write_not_reused") or count >= GUESSED_SHARE * phase.calls
+        if is_clear and not (phase.is_partial and (CAUSES[cause].rests_on_absence or not is_followed)):
+            shown.setdefault(cause, []).append(group)
+    return shown
+
+
+def _changes(calls: pl.DataFrame, change: CountedChange) -> pl.DataFrame:
+    new = [c(COUNTS[0]), *change.counts()]
+    differences = [
+        (after - c(before)).alias(name) for name, before, after in zip(TOKEN_CHANGES, COUNTS, new, strict=True)
+    ]
+    changed = calls.lazy().with_columns(differences).filter(pl.any_horizontal(c(TOKEN_CHANGES) != 0))
+    saving = -input_usd(RATES_OR_USUAL, *map(c, TOKEN_CHANGES))
+    step_no = pl.lit(COUNTED_STEPS.index(change), pl.Int64)
+    return changed.select("row", "group", *TOKEN_CHANGES, step_no=step_no, usd=saving).collect()
+
+
+def _worthwhile(steps: pl.DataFrame, phases: dict[int, Phase]) -> dict[int, float]:
+    totals = steps.group_by("group").agg(pl.sum("usd"))
+    return {group: usd for group, usd in totals.iter_rows() if phases[group].is_worth(usd)}

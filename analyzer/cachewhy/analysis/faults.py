@@ -1,0 +1,193 @@
+"""Finds each template's faults, and the stretches of time over which they lasted.
+
+A call that lost tokens, or wrote in vain, shows a symptom. An episode is a run of one symptom, without long quiet gaps.
+The starts and ends of the costly episodes cut a template's calls into phases, and each phase gets a plan of its own.
+"""
+
+from collections import defaultdict
+from itertools import pairwise
+from math import log
+from typing import Any, NamedTuple
+
+import polars as pl
+
+from cachewhy.analysis.counts import CLEAR_LOSS_TOKENS
+from cachewhy.analysis.records import RATES_OR_USUAL
+from cachewhy.causes import CAUSES
+from cachewhy.plans.search import LEAST_EVENTS
+
+c = pl.col
+QUIET_CALLS = 10  # the fewest healthy calls that part two episodes
+STRAY_EVENTS = 10  # fewer than this, beside an episode this many times as large, are strays
+CUTTING_SHARE = 0.1  # of the input cost while it lasted
+LEAST_WRITE_TOKENS = 256
+FIRST_USE_SECONDS, ROLLOUT_SECONDS = 900, 120
+_RECURRING_EPISODES = 3
+_DAY = 86_400
+_UNREAD = "write_not_reused"
+
+
+class Episode(NamedTuple):
+    stream: int
+    symptom: int  # a hash of the cause, the kind of change and the part of the prompt
+    cause: str
+    first_row: int
+    last_row: int
+    events: int
+    usd: float  # at most this much could be saved
+    quiet_calls: float  # so many healthy calls show that it has not begun, or has ended
+
+
+def with_symptoms(calls: pl.DataFrame) -> pl.DataFrame:
+    """For calls in order of `stream` and time, with a `row` number. Adds what each symptom costs, or null."""
+    plain, read, write, long_write = RATES_OR_USUAL
+    is_loss = (c("lost_tokens") > 0) & ~c("is_expected") & ~c("is_lasting") & (c("cause") != "unknown")
+    is_loss &= ~c("is_inferred") | (c("cause") != "prefix_changed") | (c("lost_tokens") >= CLEAR_LOSS_TOKENS)
+    # A conversation's last write is the price of the others, and a first call cannot know what will come back.
+    is_first = (c("row") == c("row").min().over("stream")) | c("is_lasting") | c("is_expected")
+    unread = pl.when(~c("continues_conversation") & ~is_first).then("unread_tokens").fill_null(0)
+    long_lived = c("long_write_tokens").fill_null(0)
+    paid = pl.when(c("write_tokens") > 0).then(write).otherwise(plain)
+    return _with_first_uses(calls).with_columns(
+        loss_usd=pl.when(is_loss).then(c("lost_tokens") * (paid - read) / 1e6),
+        write_usd=pl.when(pl.max_horizontal(unread, long_lived) >= LEAST_WRITE_TOKENS).then(
+            (c("unread_tokens").fill_null(0) * (write - plain) + long_lived * (long_write - write)) / 1e6
+        ),
+    )
+
+
+def _with_first_uses(calls: pl.DataFrame) -> pl.DataFrame:
+    """The misses just after new instructions appear are one event, and none if those last: a deploy, a new tenant."""
+    is_new_head = c("is_in_head") | ((c("cause") == "model_changed") & c("head").is_not_null())
+    if not calls.select(is_new_head.any()).item():
+        return calls.with_columns(is_first_use=False, is_lasting=False)
+    head, at = ("stream", "head"), c("started_at")
+    lifespan, conversations = at.max() - at.min(), c("thread_id").n_unique().over(head)
+    lasts = (lifespan.over(head) >= (lifespan.over("stream") / 4).clip(upper_bound=2 * _DAY)).fill_null(True)
+    is_generated = c("change").is_in(["identifier", "number"]).fill_null(False)
+    is_lasting = c("change").ne_missing("timestamp") & (
+        ((conversations >= 2) & lasts) | ((conversations >= 8) & ~is_generated)
+    )
+    is_first_use = is_new_head & (at <= at.min().over(head) + FIRST_USE_SECONDS).fill_null(True)
+    # A conversation that switches does so for a deploy only if no later one opens with what it switched from.
+    last_opening = at.filter(~c("continues_conversation")).max().over(head)
+    calls = calls.with_columns(last_opening=last_opening, first_use_at=at.min().over(head))
+    is_abandoned = c("last_opening").shift().over("stream", "thread_id") <= c("first_use_at") + ROLLOUT_SECONDS
+    is_first_use &= is_abandoned.fill_null(True)
+    return calls.with_columns(is_first_use=is_first_use).with_columns(is_lasting=c("is_first_use") & is_lasting)
+
+
+def find_episodes(calls: pl.DataFrame) -> list[Episode]:
+    is_event = pl.when("is_first_use").then("head").otherwise(c("row").cast(pl.UInt64))
+    losses = (
+        calls.lazy()
+        .filter(c("loss_usd").is_not_null())
+        .select("stream", "symptom", "cause", "row", event=is_event, usd="loss_usd")
+    )
+    writes = (
+        calls.lazy()
+        .filter(c("write_usd").is_not_null())
+        .select(
+            "stream",
+            symptom=pl.lit(0, pl.UInt64),
+            cause=pl.lit(_UNREAD, pl.Categorical),
+            row="row",
+            event=pl.when(~c("is_pending") | (c("long_write_tokens") > 0)).then(c("row").cast(pl.UInt64)),
+            usd="write_usd",
+        )
+    )
+    own = ("stream", "symptom")
+    # With symptoms at random, a gap this long turns up about once in 150 templates.
+    quiet = (c("gap").median() / log(2) * (pl.len().log() + 5)).fill_null(0).clip(QUIET_CALLS)
+    runs = (
+        pl.concat([losses, writes])
+        .with_columns(gap=c("row").diff().over(own))
+        .with_columns(quiet=quiet.over(own))
+        .with_columns(run=(c("gap") > c("quiet")).fill_null(True).cum_sum().over(own))
+        .group_by(*own, "run")
+        .agg(
+            pl.first("cause"),
+            c("row").min().alias("first"),
+            c("row").max(),
+            c("event").drop_nulls().n_unique(),
+            pl.sum("usd"),
+            pl.first("quiet"),
+        )
+        .sort("first", "symptom")
+        .drop("run")
+        .collect()
+    )
+    by_symptom: dict[tuple[int, int], list[Episode]] = defaultdict(list)
+    for row in runs.iter_rows():
+        by_symptom[row[:2]].append(Episode(*row))
+    largest: dict[int, int] = defaultdict(int)
+    for stream, events in runs.select("stream", "event").iter_rows():
+        largest[stream] = max(largest[stream], events)
+    return [episode for own_runs in by_symptom.values() for episode in _lasting(own_runs, largest[own_runs[0].stream])]
+
+
+def _lasting(runs: list[Episode], largest_events: int) -> list[Episode]:
+    """Without strays. A symptom that keeps coming back, as it does every night, is one episode."""
+    most = max(run.events for run in runs)
+    runs = [run for run in runs if run.events >= STRAY_EVENTS or STRAY_EVENTS * run.events > most]
+    if len(runs) >= _RECURRING_EPISODES:
+        longest_gap = max(later.first_row - run.last_row for run, later in pairwise(runs))
+        events, usd = sum(run.events for run in runs), sum(run.usd for run in runs)
+        runs = [runs[0]._replace(last_row=runs[-1].last_row, events=events, usd=usd, quiet_calls=2 * longest_gap)]
+
+    def is_stray(run: Episode) -> bool:
+        is_brief = run.last_row - run.first_row < QUIET_CALLS
+        return is_brief and run.events < STRAY_EVENTS and STRAY_EVENTS * run.events <= largest_events
+
+    return [run for run in runs if run.events >= LEAST_EVENTS and not is_stray(run)]
+
+
+def phase_starts(calls: pl.DataFrame, episodes: list[Episode]) -> list[int]:
+    """The first row of each phase, in order."""
+    bounds = calls.group_by("stream").agg(first=c("row").min(), last=c("row").max())
+    rows_of = {stream: (first, last) for stream, first, last in bounds.iter_rows()}
+    spent, at, is_long = calls["input_usd"].cum_sum(), calls["started_at"], calls["long_write_tokens"].fill_null(0) > 0
+    telling = (~calls["is_lasting"]).cum_sum()  # a variant's first call shows neither health nor a fault
+    cuts: dict[int, set[int]] = defaultdict(set)
+    for one in episodes:
+        first, last = rows_of[one.stream]
+        starts_late = telling[one.first_row] - telling[first] >= one.quiet_calls
+        ends_early = telling[last] - telling[one.last_row] >= one.quiet_calls
+        if not (starts_late or ends_early) or one.usd < CUTTING_SHARE * (spent[one.last_row] - spent[one.first_row]):
+            continue
+        if CAUSES[one.cause].comes_with_the_pace:
+            has_new_lifetime = is_long[one.last_row + 1 : last + 1].any() and not is_long[one.last_row]
+            starts_late = starts_late and (at[one.first_row] or 0) - (at[first] or 0) >= _DAY
+            ends_early = ends_early and (has_new_lifetime or (at[last] or 0) - (at[one.last_row] or 0) >= _DAY)
+        cuts[one.stream] |= {one.first_row} if starts_late else set()
+        cuts[one.stream] |= {one.last_row + 1} if ends_early else set()
+    starts: list[int] = []
+    for stream, (first, _) in rows_of.items():
+        starts.append(first)
+        for cut in sorted(cuts[stream]):
+            if cut - starts[-1] >= LEAST_EVENTS:  # a fault's symptoms can begin a call or two apart
+                starts.append(cut)
+    return sorted(starts)
+
+
+def with_episodes(calls: pl.DataFrame, episodes: list[Episode]) -> pl.DataFrame:
+    """Adds the number of the episode that each call's loss, and its write, belongs to."""
+    schema: dict[str, Any] = {
+        "episode": pl.UInt32,
+        "stream": calls.schema["stream"],
+        "symptom": pl.UInt64,
+        "row": calls.schema["row"],
+        "last_row": pl.Int64,
+    }
+    rows = [(number, one.stream, one.symptom, one.first_row, one.last_row) for number, one in enumerate(episodes)]
+    known = pl.DataFrame(rows, schema, orient="row").sort("row")
+
+    def episode_of(symptom: pl.Expr, usd: str) -> pl.Series:
+        shown = calls.select("stream", "row", usd, symptom=symptom).filter(c(usd).is_not_null())
+        found = shown.join_asof(known, on="row", by=["stream", "symptom"], check_sortedness=False)
+        found = found.filter(c("row") <= c("last_row"))
+        return pl.Series(dtype=pl.UInt32).clear(len(calls)).scatter(found["row"], found["episode"])
+
+    return calls.with_columns(
+        loss_episode=episode_of(c("symptom"), "loss_usd"), write_episode=episode_of(pl.lit(0, pl.UInt64), "write_usd")
+    )

@@ -1,0 +1,164 @@
+"""Makes findings of the steps of plans: names each after the fault that it cures, and follows it through time."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import polars as pl
+
+from cachewhy.analysis.counted_plans import COUNTED_STEPS, TOKEN_CHANGES
+from cachewhy.analysis.phases import Phase, Phased
+from cachewhy.analysis.records import RATE_COLUMNS, RATES, RATES_OR_USUAL
+from cachewhy.causes import CAUSES
+from cachewhy.plans.pricing import input_usd
+from cachewhy.plans.search import LEAST_EVENTS
+from cachewhy.plans.steps import Layout, causes_cured
+
+c = pl.col
+UNKNOWN_CALLS, UNKNOWN_SHARE = 20, 0.5
+UNKNOWN_STEP = -1
+
+
+class StepId(NamedTuple):
+    group: int
+    step_no: int
+
+
+@dataclass
+class Finding:
+    cause: str
+    episode: int | None  # the one whose calls gain most
+    phases: list[Phase]  # one after the other
+    steps: list[StepId] = field(default_factory=list)
+    saving_usd: float = 0  # in its last phase, at the usual prices where the real ones are not known
+
+    @property
+    def is_open(self) -> bool:
+        return self.phases[-1].is_latest
+
+    @property
+    def last_steps(self) -> list[int]:
+        return sorted(step_no for group, step_no in self.steps if group == self.phases[-1].group)
+
+
+def with_gains(changes: pl.DataFrame, calls: pl.DataFrame) -> pl.DataFrame:
+    """Adds what each change of tokens saves, and the episode of the symptom that it cures."""
+    own = (
+        "call_no",
+        "template_id",
+        "started_at",
+        "group",
+        "lost_tokens",
+        "loss_episode",
+        "write_episode",
+        "billed_share",
+    )
+    rows = changes.hstack(calls.select(*own, *RATE_COLUMNS)[changes["row"]])
+    tokens = [c(name) for name in TOKEN_CHANGES]
+    cured = pl.when(c("read_change") > 0).then("loss_episode")
+    return rows.with_columns(
+        usd=-input_usd(RATES_OR_USUAL, *tokens), saving_usd=-input_usd(RATES, *tokens) * c("billed_share")
+    ).with_columns(episode=pl.when(c("usd") > 0).then(pl.coalesce(cured, "write_episode", "loss_episode")))
+
+
+def unjudged(phased: Phased) -> pl.DataFrame:
+    """Rows like `with_gains` gives, with no saving, for the phases in which most calls miss for unknown reasons."""
+    is_miss = (c("read_tokens").fill_null(0) == 0) | (c("lost_tokens") > 0)
+    calls = phased.calls.filter((c("cause") == "unknown") & is_miss & (c("prompt_tokens") >= c("minimum")))
+    counts = dict(calls.group_by("group").len().iter_rows())
+    groups = [
+        phase.group
+        for phase in phased.phases
+        if counts.get(phase.group, 0) >= max(UNKNOWN_CALLS, UNKNOWN_SHARE * phase.calls) and not phase.is_partial
+    ]
+    changes = calls.filter(c("group").is_in(groups)).select("row", step_no=pl.lit(UNKNOWN_STEP, pl.Int64))
+    return with_gains(changes.with_columns(pl.lit(None, pl.Int64).alias(name) for name in TOKEN_CHANGES), phased.calls)
+
+
+def find_findings(phased: Phased, gains: pl.DataFrame, layouts: Mapping[int, Layout]) -> list[Finding]:
+    totals: dict[int, dict[int, float]] = defaultdict(dict)
+    shares: dict[StepId, Counter[int]] = defaultdict(Counter)
+    affected: Counter[int] = Counter()
+    for group, step_no, episode, usd, calls in (
+        gains.group_by("group", "step_no", "episode").agg(pl.sum("usd"), pl.len()).sort(pl.all()).iter_rows()
+    ):
+        totals[group][step_no] = totals[group].get(step_no, 0) + usd
+        if episode is not None:
+            shares[StepId(group, step_no)][episode] = usd
+            affected[group] += calls
+    findings: list[Finding] = []
+    before: list[Finding] = []
+    for phase in phased.phases:
+        own = totals.get(phase.group, {})
+        is_planned = phase.is_worth(sum(own.values())) and affected[phase.group] >= LEAST_EVENTS
+        found = _of_plan(phased, phase, own, shares, layouts.get(phase.group)) if is_planned else []
+        if UNKNOWN_STEP in own and not found:
+            found = [Finding("unknown", None, [phase], [StepId(phase.group, UNKNOWN_STEP)])]
+        before = [_continued(one, before, phased, findings) for one in found]
+    return findings
+
+
+def _of_plan(
+    phased: Phased, phase: Phase, totals: dict[int, float], shares: Mapping[StepId, Counter[int]], layout: Layout | None
+) -> list[Finding]:
+    by_cause: dict[str, Finding] = {}
+    for step_no, usd in totals.items():
+        if step_no == UNKNOWN_STEP:
+            continue
+        step = StepId(phase.group, step_no)
+        causes = causes_cured(layout.steps[step_no]) if layout else [COUNTED_STEPS[step_no].cause]
+        cause, episode = _named(phased, causes, shares.get(step, Counter()))
+        if phase.is_partial and CAUSES[cause].rests_on_absence:
+            break  # and the later steps build on this one
+        finding = by_cause.setdefault(cause, Finding(cause, episode, [phase]))
+        finding.steps.append(step)
+        finding.saving_usd += usd
+    ranked = sorted(by_cause.values(), key=lambda one: (one.episode is None, -one.saving_usd))
+    if not ranked or ranked[0].episode is None or not phase.is_worth(sum(one.saving_usd for one in ranked)):
+        return []
+    # A step that is too small to stand alone, or that cures no symptom, is shown with the largest.
+    largest, kept = ranked[0], ranked[:1]
+    for one in ranked[1:]:
+        if one.episode is not None and phase.is_worth(one.saving_usd):
+            kept.append(one)
+        else:
+            largest.steps += one.steps
+            largest.saving_usd += one.saving_usd
+    return kept
+
+
+def _named(phased: Phased, causes: list[str], shares: Counter[int]) -> tuple[str, int | None]:
+    """The cause whose calls gain most from a step, if the step can cure it, and its largest episode."""
+    if not shares:
+        return causes[0], None
+    by_cause: Counter[str] = Counter()
+    for episode, usd in shares.items():
+        by_cause[phased.episodes[episode].cause] += usd
+    shown = by_cause.most_common(1)[0][0]
+    episode = next(episode for episode, _ in shares.most_common() if phased.episodes[episode].cause == shown)
+    return shown if shown in causes else causes[0], episode
+
+
+def _continued(finding: Finding, before: list[Finding], phased: Phased, findings: list[Finding]) -> Finding:
+    """The finding of the phase before, if that fault goes on in this one. Else this one, which is added."""
+    phase = finding.phases[0]
+    for earlier in before:
+        goes_on = earlier.episode is None or phased.episodes[earlier.episode].last_row >= phase.first_row + LEAST_EVENTS
+        goes_on |= (
+            finding.episode is not None and phased.episodes[finding.episode].first_row + LEAST_EVENTS <= phase.first_row
+        )
+        if earlier.cause == finding.cause and earlier.phases[-1].stream == phase.stream and goes_on:
+            earlier.phases.append(phase)
+            earlier.steps += finding.steps
+            earlier.episode, earlier.saving_usd = finding.episode, finding.saving_usd
+            return earlier
+    findings.append(finding)
+    return finding
+
+
+def step_rows(findings: list[Finding]) -> Iterator[tuple[int, int, int, int | None]]:
+    """Each step's group and number, with its finding's number and episode."""
+    for number, finding in enumerate(findings):
+        for group, step_no in finding.steps:
+            yield group, step_no, number, finding.episode

@@ -1,0 +1,148 @@
+"""The provider's cache: what a request reads from it and writes to it."""
+
+from collections.abc import Iterator
+from enum import Enum, auto
+
+import msgspec
+from xxhash import xxh3_64_intdigest
+
+from cachewhy.cache.policies import can_find
+from cachewhy.cache.request import LEAST_LOSS_TOKENS, Request
+from cachewhy.prompts.layout import LONG_LIVED, WIDTH
+
+ESTIMATE_ERROR = 0.4  # how far off a token position can be where no count pins it
+
+
+class Obstacle(Enum):
+    """What keeps a request from reading a prefix that an earlier one sent."""
+
+    TOO_SHORT = auto()
+    EXPIRED = auto()
+    NOT_READY = auto()
+    OUT_OF_REACH = auto()
+    OTHER_SETUP = auto()
+
+
+class Entry(msgspec.Struct, gc=False):
+    tokens: int
+    is_exact: bool  # `tokens` is a logged count, not an estimate
+    ready_at: float
+    expires_at: float
+    lifetime: float
+    holder: Request  # the last request that used it
+    writer: Request | None
+
+
+class Match(msgspec.Struct, gc=False):
+    """An entry for a prefix of the request."""
+
+    end: int
+    entry: Entry
+    obstacle: Obstacle | None
+
+
+class Outcome(msgspec.Struct, gc=False):
+    prompt_tokens: int
+    read_tokens: int = 0
+    write_tokens: int = 0
+    long_write_tokens: int = 0  # a part of `write_tokens`
+
+
+class Cache:
+    """Serve requests to it in the order of their start times."""
+
+    def __init__(self) -> None:
+        self._entries: dict[int, Entry] = {}
+        self._last_blocks: set[int] = set()  # spares hashing the prefixes at which no entry can end
+
+    def serve(self, request: Request) -> Outcome:
+        for match in self.matches(request):
+            if not match.obstacle:
+                return self.settle(request, match)
+        return self.settle(request, None)
+
+    def matches(self, request: Request) -> Iterator[Match]:
+        """The entries for prefixes up to the request's last breakpoint, longest first, expired ones too."""
+        ids, last_blocks = request.ids, self._last_blocks
+        for end in range(request.last_mark, 0, -1):
+            if ids[end - 1] in last_blocks and (entry := self._entries.get(_key(request, end))):
+                yield Match(end, entry, _obstacle(request, end, entry))
+
+    def settle(self, request: Request, hit: Match | None) -> Outcome:
+        """Read `hit`, which is the longest match without an obstacle, and write the rest."""
+        cached, minimum = request.tokens_at(request.last_mark), request.minimum_tokens
+        if cached < minimum:
+            return Outcome(request.prompt_tokens)
+        found = _tokens_in(request, hit) if hit else 0
+        read = min(max(found, request.least_read_tokens), request.most_read_tokens, cached)
+        read_end = hit.end if hit and found <= read else 0
+        if hit:
+            self._renew(hit.entry, request)
+        long_lived = 0
+        for end, code in request.marks.items():
+            tokens = request.tokens_at(end)
+            # A prefix that seems a little short is kept too, since a later logged read may prove it long enough.
+            if tokens >= (1 - ESTIMATE_ERROR) * minimum:
+                is_written = end > read_end and tokens > read + LEAST_LOSS_TOKENS * (not read_end)
+                self._put(request, end, request.setup.lifetimes[code], tokens, is_written)
+            if code == LONG_LIVED and tokens >= minimum and end > read_end:
+                long_lived = tokens
+        if request.setup.rules.style == "automatic":
+            return Outcome(request.prompt_tokens, request.in_steps(read))
+        return Outcome(request.prompt_tokens, read, cached - read, max(0, long_lived - read))
+
+    def evict(self, now: float) -> None:
+        """Forget what has expired. Prices do not change by it, but a diagnosis could no longer say `too late`."""
+        self._entries = {key: entry for key, entry in self._entries.items() if entry.expires_at >= now}
+
+    def _renew(self, entry: Entry, request: Request) -> None:
+        now, setup = request.call.at, request.setup
+        lifetime = entry.lifetime if setup.rules.reads_renew_long_lifetime else setup.short_seconds
+        if now + lifetime > entry.expires_at:
+            entry.expires_at = now + lifetime
+        if now < entry.ready_at:
+            entry.ready_at = now
+        entry.holder = request
+
+    def _put(self, request: Request, end: int, lifetime: float, tokens: int, is_written: bool) -> None:
+        """Record a prefix that the request wrote, or that lies within what it read."""
+        key, now, is_exact = _key(request, end), request.call.at, request.is_pinned(end)
+        ready_at = request.ready_at if is_written else now
+        if (entry := self._entries.get(key)) is None:
+            entry = self._entries[key] = Entry(tokens, is_exact, ready_at, now + lifetime, lifetime, request, None)
+            self._last_blocks.add(request.ids[end - 1])
+        else:
+            if is_exact:
+                entry.tokens, entry.is_exact = tokens, True
+            if is_written or entry.expires_at < now:
+                entry.ready_at = ready_at if entry.expires_at < now else min(entry.ready_at, ready_at)
+                entry.expires_at = max(entry.expires_at, now + lifetime)
+            entry.lifetime = lifetime
+        if is_written:
+            entry.holder = entry.writer = request
+        else:
+            self._renew(entry, request)
+
+
+def timing_obstacle(now: float, ready_at: float, expires_at: float) -> Obstacle | None:
+    return Obstacle.EXPIRED if now > expires_at else Obstacle.NOT_READY if now < ready_at else None
+
+
+def _key(request: Request, end: int) -> int:
+    return xxh3_64_intdigest(request.blocks[: WIDTH * end]) ^ request.key(end)
+
+
+def _obstacle(request: Request, end: int, entry: Entry) -> Obstacle | None:
+    if entry.tokens < request.minimum_tokens and request.tokens_at(end) < request.minimum_tokens:
+        return Obstacle.TOO_SHORT
+    if late_or_early := timing_obstacle(request.call.at, entry.ready_at, entry.expires_at):
+        return late_or_early
+    return None if can_find(request, end) else Obstacle.OUT_OF_REACH
+
+
+def _tokens_in(request: Request, hit: Match) -> int:
+    """An earlier turn knew its own length better than this one can estimate it."""
+    end, entry = hit.end, hit.entry
+    if end == request.last_mark or request.is_pinned(end):
+        return request.tokens_at(end)
+    return entry.tokens if entry.is_exact or end > request.head_blocks else request.tokens_at(end)

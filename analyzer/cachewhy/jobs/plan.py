@@ -1,0 +1,181 @@
+"""The cheapest layout of each template: what it saves, what to change, and the file that `apply` takes."""
+
+import tempfile
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import datetime
+from math import inf
+from pathlib import Path
+from typing import NamedTuple
+
+import polars as pl
+from msgspec.structs import replace
+
+from cachewhy.analysis.findings import Finding
+from cachewhy.config import Config
+from cachewhy.errors import ConfigError
+from cachewhy.pipeline.examples import diff_for
+from cachewhy.pipeline.findings import Assessment, assess, family_batches
+from cachewhy.pipeline.stored_calls import StoredCalls
+from cachewhy.pipeline.wording import word_findings
+from cachewhy.plans.frameworks import Framework, find_framework, framework_named
+from cachewhy.plans.saved import SavedPlan, SavedTemplate
+from cachewhy.plans.steps import Layout
+from cachewhy.prompts.layout import markers
+from cachewhy.prompts.spool import TextSpool
+from cachewhy.providers.rules import Rulebook
+from cachewhy.store import Row, plans
+from cachewhy.store.connection import Connection
+from cachewhy.store.database import Location, reading
+from cachewhy.store.lookups import calls_where, stored_texts
+from cachewhy.store.plans import TemplateCost
+from cachewhy.store.selection import Selection
+from cachewhy.words import usd
+from cachewhy.workers import collector_paused, local_workers
+
+c = pl.col
+_PARALLEL_CALLS = 20_000
+
+
+@dataclass
+class PlanStep:
+    cause: str
+    saving_usd: float | None
+    summary: str
+    fix: str
+    actions: list[str]
+
+
+@dataclass
+class TemplatePlan:
+    """A row of `cachewhy plan --format json`. The dollars are for the calls of the period."""
+
+    template_id: str
+    template: str
+    requests: int
+    first_at: datetime | None
+    last_at: datetime | None
+    cost_usd: float | None
+    plan_cost_usd: float | None
+    floor_usd: float | None  # if every repeated token were read, and nothing paid for writes
+    saving_usd: float | None
+    saving_usd_per_day: float | None
+    verdict: str
+    steps: list[PlanStep]
+    can_apply: bool = False  # whether `apply` has something to change
+    moves_text: bool = False  # so the model's answers should be checked
+    example_request_id: str | None = None
+    before: str | None = None  # the example's lines that the plan changes. They may hold prompt text
+    after: str | None = None
+
+
+class Plans(NamedTuple):
+    templates: list[TemplatePlan]  # the largest saving first
+    saved: SavedPlan
+
+
+class _Found(NamedTuple):
+    """What the open findings of one template add up to."""
+
+    steps: list[PlanStep]
+    usd_per_day: float | None
+    example: Row
+    layout: Layout | None  # with only the steps that are findings
+    can_edit: bool
+
+
+def plan(
+    db: Location, selection: Selection, config: Config, markers_only: bool = False, framework: str | None = None
+) -> Plans:
+    """A plan is made from all of a template's calls. The selection narrows what it is priced on."""
+    chosen, rulebook = framework_named(framework), Rulebook(config)
+    with collector_paused(), reading(db, selection) as stored, tempfile.TemporaryDirectory() as scratch:
+        costs = plans.template_costs(stored)
+        if not costs:
+            raise ConfigError("There are no calls to plan for in this period. Aggregate usage exports hold none.")
+        selected, found = plans.selected_call_nos(stored), dict[str, _Found]()
+        calls = StoredCalls(stored, TextSpool(Path(scratch) / "pages"))
+        with local_workers(markers_only and len(selected) >= _PARALLEL_CALLS) as workers:
+            for templates in family_batches(plans.template_sizes(stored), {cost.template_id for cost in costs}):
+                assessed = assess(stored, templates, inf, calls, config, workers, markers_only)
+                found |= _open_findings(stored, assessed, selected, config, chosen)
+        texts = stored_texts(stored, (one.example["blocks"] for one in found.values()))
+    rows, saved = [], []
+    for cost in costs:
+        rows.append(row := _row(cost, own := found.get(cost.template_id), markers_only))
+        if own and own.layout and own.can_edit and (template := _saved(own.example, own.layout, rulebook)):
+            saved.append(template)
+            row.can_apply, row.moves_text = True, template.plan.moves_text
+            row.before, row.after = diff_for(
+                own.example, own.layout, range(len(own.layout.steps)), texts, rulebook
+            ) or (None, None)
+    return Plans(sorted(rows, key=lambda row: (-(row.saving_usd or 0), row.template)), SavedPlan(saved, config))
+
+
+def _open_findings(
+    stored: Connection, assessed: Assessment, selected: pl.Series, config: Config, framework: Framework | None
+) -> Iterator[tuple[str, _Found]]:
+    saved = assessed.rows.filter(c("call_no").is_in(selected.implode())).group_by("finding")
+    savings = dict(saved.agg(pl.when(c("saving_usd").count() > 0).then(pl.sum("saving_usd"))).iter_rows())
+    numbers = [number for number, one in enumerate(assessed.findings) if one.is_open and number in savings]
+    findings, figures = [assessed.findings[n] for n in numbers], [assessed.figures[n] for n in numbers]
+    wordings = word_findings(stored, findings, figures, assessed.layouts, config, framework)
+    examples = calls_where(stored, "call_no", [one.example_call_no for one in figures])
+    by_template: dict[str, list[int]] = {}
+    for index, finding in enumerate(findings):
+        by_template.setdefault(finding.phases[0].template_id, []).append(index)
+    for template_id, own in by_template.items():
+        own.sort(key=lambda index: (not findings[index].phases[0].has_body, findings[index].last_steps))
+        steps = [
+            PlanStep(
+                findings[i].cause, savings[numbers[i]], wordings[i].summary, wordings[i].fix, wordings[i].steps or []
+            )
+            for i in own
+        ]
+        daily = [usd for index in own if (usd := figures[index].usd_per_day) is not None]
+        example = examples[figures[own[0]].example_call_no]
+        client = framework or find_framework(example["client"])
+        layout = _taken([findings[index] for index in own], assessed)
+        yield (
+            template_id,
+            _Found(steps, sum(daily) if daily else None, example, layout, not client or client.can_edit_requests),
+        )
+
+
+def _taken(findings: list[Finding], assessed: Assessment) -> Layout | None:
+    group = findings[0].phases[-1].group
+    last = max(step for finding in findings if finding.phases[-1].group == group for step in finding.last_steps)
+    layout = assessed.layouts.get(group)
+    return replace(layout, steps=layout.steps[: last + 1]) if layout and last >= 0 else None
+
+
+def _row(cost: TemplateCost, found: _Found | None, markers_only: bool) -> TemplatePlan:
+    known = [step.saving_usd for step in found.steps if step.saving_usd is not None] if found else []
+    saving = sum(known) if known else None if found or cost.avoidable_usd is None else 0.0
+    planned = None if cost.cost_usd is None or saving is None else cost.cost_usd - saving
+    floor = cost.floor_usd if cost.floor_usd is None or planned is None else min(cost.floor_usd, planned)
+    if found:
+        verdict = "The saving cannot be priced from this log." if saving is None else f"The plan saves {usd(saving)}."
+    elif saving is None:
+        verdict = "Cannot be judged: the log lacks a price, cache counts or request bodies."
+    elif markers_only and cost.avoidable_usd:
+        verdict = f"Markers alone save nothing worth having. The full plan saves {usd(cost.avoidable_usd)}."
+    else:
+        verdict = "The layout is already the best: no change that we can find is worth making."
+    row = TemplatePlan(
+        *cost[:6], planned, floor, saving, found.usd_per_day if found else None, verdict, found.steps if found else []
+    )
+    row.example_request_id = found.example["request_id"] if found else None
+    return row
+
+
+def _saved(example: Row, layout: Layout, rulebook: Rulebook) -> SavedTemplate | None:
+    """None where the plan has only changes of behaviour."""
+    rules, plan = rulebook[example["provider"], example["model"]], layout.plan
+    has_key = "one-route" in plan.habits and rules.routing_key == "prompt_cache_key"
+    if plan.keeps_markers and not plan.moves_text and not has_key:
+        return None
+    key = f"cachewhy-{example['template_id']}" if has_key else None
+    stencil, plan = replace(layout.stencil, shapes={}), replace(plan, habits=())
+    style = rules.for_request(has_markers=bool(markers(example["layout"]))).style
+    return SavedTemplate(example["template_id"], example["provider"], example["model"], style, plan, stencil, key)

@@ -1,0 +1,94 @@
+"""Words each finding once, from its example call, for the report, the dashboard and alerts alike."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from cachewhy.analysis.counted_plans import COUNTED_STEPS
+from cachewhy.analysis.figures import Figures
+from cachewhy.analysis.findings import Finding
+from cachewhy.causes import CAUSES
+from cachewhy.causes.cause import Evidence
+from cachewhy.causes.unknown import what_to_log
+from cachewhy.config import Config
+from cachewhy.divergence.requests import later_changes
+from cachewhy.pipeline.examples import diff_for, evidence_of
+from cachewhy.plans.advice import Action, actions_of, counted_actions, worded
+from cachewhy.plans.frameworks import Framework, find_framework
+from cachewhy.plans.steps import Layout
+from cachewhy.prompts.pages import Texts
+from cachewhy.providers.rules import Rulebook
+from cachewhy.store import Row
+from cachewhy.store.connection import Connection
+from cachewhy.store.lookups import calls_where, stored_texts
+
+_MOST_OTHER_CHANGES = 3
+
+
+class Wording(NamedTuple):
+    summary: str
+    fix: str
+    fix_name: str | None = None
+    steps: list[str] | None = None
+    before: str | None = None  # these two may hold prompt text
+    after: str | None = None
+
+
+def word_findings(
+    stored: Connection,
+    findings: list[Finding],
+    figures: list[Figures],
+    layouts: Mapping[int, Layout],
+    config: Config,
+    framework: Framework | None = None,
+) -> list[Wording]:
+    """Without a `framework`, each is worded for the one that its example's log shows."""
+    examples = calls_where(stored, "call_no", [one.example_call_no for one in figures])
+    changed = [call for call in examples.values() if call["cause"] == "prefix_changed" and call["path"]]
+    references = calls_where(stored, "request_id", [call["reference_request_id"] for call in changed])
+    texts = stored_texts(stored, (call["blocks"] for call in (*examples.values(), *references.values())))
+    rulebook, found = Rulebook(config), []
+    for finding, own in zip(findings, figures, strict=True):
+        call = examples[own.example_call_no]
+        evidence = evidence_of(call, rulebook)
+        evidence.other_changes = later_changes(call, references.get(call["reference_request_id"]), texts)[
+            :_MOST_OTHER_CHANGES
+        ]
+        found.append(
+            _wording(
+                finding,
+                call,
+                evidence,
+                layouts.get(finding.phases[-1].group),
+                texts,
+                rulebook,
+                framework or find_framework(call["client"]),
+            )
+        )
+    return found
+
+
+def _wording(
+    finding: Finding,
+    call: Row,
+    evidence: Evidence,
+    layout: Layout | None,
+    texts: Texts,
+    rulebook: Rulebook,
+    framework: Framework | None,
+) -> Wording:
+    describe = CAUSES[finding.cause].describe
+    assert describe
+    if finding.cause == "unknown":
+        return Wording(describe(evidence), what_to_log(evidence))
+    actions: list[Action] = []
+    for number in finding.last_steps:
+        if layout:
+            actions += actions_of(layout.steps[number].kinds, layout.steps[number].plan, layout.stencil, evidence)
+        else:
+            actions += counted_actions(COUNTED_STEPS[number].name, evidence)
+    is_editable = layout and (not framework or framework.can_edit_requests)
+    diff = diff_for(call, layout, finding.last_steps, texts, rulebook) if layout and is_editable else None
+    names = [action.what_if for action in actions]
+    name = "stable-prefix-long-ttl" if {"stable-prefix", "long-ttl"} <= set(names) else next(iter(names), None)
+    steps = list(dict.fromkeys(action.name for action in actions if action.name))
+    return Wording(describe(evidence), worded(actions, framework, call["provider"]), name, steps, *(diff or ()))

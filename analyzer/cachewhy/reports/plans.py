@@ -1,0 +1,73 @@
+"""The answers of `plan` and `check`, as documents."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from cachewhy.checks.faults import CheckResult, headline
+from cachewhy.reports.document import Contrast, Heading, Paragraph, Part, Table
+from cachewhy.words import counted, number, period, usd
+
+if TYPE_CHECKING:
+    from cachewhy.jobs.plan import TemplatePlan
+
+
+def plan_document(plans: "list[TemplatePlan]", markers_only: bool, limit: int) -> Iterator[Part]:
+    starts, ends = [one.first_at for one in plans if one.first_at], [one.last_at for one in plans if one.last_at]
+    yield Heading(
+        f"Plan{', markers only' * markers_only}: {period(min(starts, default=None), max(ends, default=None))}", 1
+    )
+    priced = [one for one in plans if one.saving_usd is not None]
+    if priced:
+        cost, saving = sum(one.cost_usd or 0 for one in priced), sum(one.saving_usd or 0 for one in priced)
+        floor = sum((one.plan_cost_usd if one.floor_usd is None else one.floor_usd) or 0 for one in priced)
+        left_out = f" Left out, as not priced: {counted(len(plans) - len(priced), 'template')}." * (
+            len(priced) < len(plans)
+        )
+        yield Paragraph(f"Today {usd(cost)} · with the plan {usd(cost - saving)} · floor {usd(floor)}.{left_out}")
+    changed, others = [one for one in plans if one.steps], [one for one in plans if not one.steps]
+    for rank, one in enumerate(changed[:limit], 1):
+        yield Heading(f"{rank}. {one.template}", 3)
+        daily = "" if one.saving_usd_per_day is None else f" ({usd(one.saving_usd_per_day)} a day)"
+        figures = f"today {usd(one.cost_usd)} · with the plan {usd(one.plan_cost_usd)} · floor {usd(one.floor_usd)}"
+        yield Paragraph(
+            f"· {figures} · {counted(one.requests, 'request')} · {one.template_id}",
+            lead=one.verdict.rstrip(".") + daily,
+        )
+        for step_no, step in enumerate(one.steps, 1):
+            yield Paragraph(step.fix, lead=f"Step {step_no}, {step.cause}, {usd(step.saving_usd)}:")
+        if one.before and one.after:
+            yield Contrast(("before", "after"), (one.before, one.after))
+    if len(changed) > limit:
+        yield Paragraph(f"And {len(changed) - limit:,} more. Raise --limit, or use --format json.", is_aside=True)
+    if others:
+        yield Heading("No change")
+        rows = [
+            [one.template, one.verdict, number(one.requests), usd(one.cost_usd), usd(one.floor_usd)]
+            for one in others[:limit]
+        ]
+        yield Table(["Template", "Verdict", "Requests", "Today", "Floor"], rows, 2)
+    yield Paragraph(
+        "Savings are estimates. At the floor every repeated token is read and no write is paid for, which no layout "
+        "quite reaches. Save the plan with --save, and rewrite requests by it with `cachewhy apply`.",
+        is_aside=True,
+    )
+
+
+def check_document(result: CheckResult) -> Iterator[Part]:
+    daily = [fault.usd_per_day for fault in result.faults if fault.usd_per_day is not None]
+    yield Heading("Prompt cache check")
+    yield Paragraph(f"About {usd(sum(daily))} a day at today's traffic." if daily else "", lead=headline(result))
+    for fault in result.faults:
+        yield Heading(f"{fault.cause}{f' in {fault.template}' if fault.template else ''}", 3)
+        cost = "" if fault.usd_per_day is None else f" · about {usd(fault.usd_per_day)} a day"
+        yield Paragraph(
+            f"{fault.path} · {counted(fault.requests, 'request')}, such as {fault.origin}{cost}", is_aside=True
+        )
+        yield Paragraph(fault.summary)
+        if fault.was is not None and fault.now is not None and fault.cause == "prefix_changed":
+            yield Contrast(("was", "now"), (fault.was, fault.now), fault.caret)
+        yield Paragraph(fault.fix, lead="Fix:")
+        if fault.fix_before and fault.fix_after:
+            yield Contrast(("before", "after"), (fault.fix_before, fault.fix_after))
+    for note in result.notes:
+        yield Paragraph(note, lead="Note:")
