@@ -123,10 +123,15 @@ def find_episodes(calls: pl.DataFrame) -> list[Episode]:
     largest: dict[int, int] = defaultdict(int)
     for stream, events in runs.select("stream", "event").iter_rows():
         largest[stream] = max(largest[stream], events)
-    return [episode for own_runs in by_symptom.values() for episode in _lasting(own_runs, largest[own_runs[0].stream])]
+    last_rows = dict(calls.group_by("stream").agg(pl.max("row")).iter_rows())
+    return [
+        episode
+        for (stream, _), own_runs in by_symptom.items()
+        for episode in _lasting(own_runs, largest[stream], last_rows[stream])
+    ]
 
 
-def _lasting(runs: list[Episode], largest_events: int) -> list[Episode]:
+def _lasting(runs: list[Episode], largest_events: int, last_row: int) -> list[Episode]:
     """Without strays. A symptom that keeps coming back, as it does every night, is one episode."""
     most = max(run.events for run in runs)
     runs = [run for run in runs if run.events >= STRAY_EVENTS or STRAY_EVENTS * run.events > most]
@@ -137,7 +142,8 @@ def _lasting(runs: list[Episode], largest_events: int) -> list[Episode]:
 
     def is_stray(run: Episode) -> bool:
         is_brief = run.last_row - run.first_row < QUIET_CALLS
-        return is_brief and run.events < STRAY_EVENTS and STRAY_EVENTS * run.events <= largest_events
+        is_dwarfed = STRAY_EVENTS * run.events <= max(largest_events, last_row - run.last_row)
+        return is_brief and run.events < STRAY_EVENTS and is_dwarfed
 
     return [run for run in runs if run.events >= LEAST_EVENTS and not is_stray(run)]
 

@@ -4,13 +4,13 @@ from collections.abc import Iterator
 from enum import Enum, auto
 
 import msgspec
-from xxhash import xxh3_64_intdigest
 
 from cachewhy.cache.policies import can_find
 from cachewhy.cache.request import LEAST_LOSS_TOKENS, Request
-from cachewhy.prompts.layout import LONG_LIVED, WIDTH
+from cachewhy.prompts.layout import LONG_LIVED
 
 ESTIMATE_ERROR = 0.4  # how far off a token position can be where no count pins it
+_KEPT_SHARE = 1 - ESTIMATE_ERROR
 
 
 class Obstacle(Enum):
@@ -65,31 +65,34 @@ class Cache:
         """The entries for prefixes up to the request's last breakpoint, longest first, expired ones too."""
         ids, last_blocks = request.ids, self._last_blocks
         for end in range(request.last_mark, 0, -1):
-            if ids[end - 1] in last_blocks and (entry := self._entries.get(_key(request, end))):
+            if ids[end - 1] in last_blocks and (entry := self._entries.get(request.prefix_key(end))):
                 yield Match(end, entry, _obstacle(request, end, entry))
 
     def settle(self, request: Request, hit: Match | None) -> Outcome:
         """Read `hit`, which is the longest match without an obstacle, and write the rest."""
-        cached, minimum = request.tokens_at(request.last_mark), request.minimum_tokens
-        if cached < minimum:
-            return Outcome(request.prompt_tokens)
-        found = _tokens_in(request, hit) if hit else 0
-        read = min(max(found, request.least_read_tokens), request.most_read_tokens, cached)
-        read_end = hit.end if hit and found <= read else 0
+        last_mark, minimum, prompt = request.last_mark, request.minimum_tokens, request.pins[-1][1]
+        if (cached := request.tokens_at(last_mark)) < minimum:
+            return Outcome(prompt)
+        found = read_end = 0
         if hit:
+            found, read_end = cached if hit.end == last_mark else _tokens_in(request, hit), hit.end
             self._renew(hit.entry, request)
-        long_lived = 0
+        read = found if found > request.least_read_tokens else request.least_read_tokens
+        if read > request.most_read_tokens or read > cached:
+            read = min(request.most_read_tokens, cached)
+            read_end = read_end if found <= read else 0
+        long_lived, is_automatic = 0, request.setup.rules.style == "automatic"
         for end, code in request.marks.items():
-            tokens = request.tokens_at(end)
+            tokens = cached if end == last_mark else request.tokens_at(end)
             # A prefix that seems a little short is kept too, since a later logged read may prove it long enough.
-            if tokens >= (1 - ESTIMATE_ERROR) * minimum:
-                is_written = end > read_end and tokens > read + LEAST_LOSS_TOKENS * (not read_end)
-                self._put(request, end, request.setup.lifetimes[code], tokens, is_written)
+            if tokens >= _KEPT_SHARE * minimum:
+                is_written = end > read_end if read_end else tokens > read + LEAST_LOSS_TOKENS
+                self._put(request, end, request.setup.lifetimes[code], tokens, is_written and tokens > read)
             if code == LONG_LIVED and tokens >= minimum and end > read_end:
                 long_lived = tokens
-        if request.setup.rules.style == "automatic":
-            return Outcome(request.prompt_tokens, request.in_steps(read))
-        return Outcome(request.prompt_tokens, read, cached - read, max(0, long_lived - read))
+        if is_automatic:
+            return Outcome(prompt, request.in_steps(read))
+        return Outcome(prompt, read, cached - read, long_lived - read if long_lived > read else 0)
 
     def evict(self, now: float) -> None:
         """Forget what has expired. Prices do not change by it, but a diagnosis could no longer say `too late`."""
@@ -106,7 +109,7 @@ class Cache:
 
     def _put(self, request: Request, end: int, lifetime: float, tokens: int, is_written: bool) -> None:
         """Record a prefix that the request wrote, or that lies within what it read."""
-        key, now, is_exact = _key(request, end), request.call.at, request.is_pinned(end)
+        key, now, is_exact = request.prefix_key(end), request.call.at, request.is_pinned(end)
         ready_at = request.ready_at if is_written else now
         if (entry := self._entries.get(key)) is None:
             entry = self._entries[key] = Entry(tokens, is_exact, ready_at, now + lifetime, lifetime, request, None)
@@ -128,21 +131,17 @@ def timing_obstacle(now: float, ready_at: float, expires_at: float) -> Obstacle 
     return Obstacle.EXPIRED if now > expires_at else Obstacle.NOT_READY if now < ready_at else None
 
 
-def _key(request: Request, end: int) -> int:
-    return xxh3_64_intdigest(request.blocks[: WIDTH * end]) ^ request.key(end)
-
-
 def _obstacle(request: Request, end: int, entry: Entry) -> Obstacle | None:
     if entry.tokens < request.minimum_tokens and request.tokens_at(end) < request.minimum_tokens:
         return Obstacle.TOO_SHORT
-    if late_or_early := timing_obstacle(request.call.at, entry.ready_at, entry.expires_at):
-        return late_or_early
-    return None if can_find(request, end) else Obstacle.OUT_OF_REACH
+    if not entry.ready_at <= request.call.at <= entry.expires_at:
+        return timing_obstacle(request.call.at, entry.ready_at, entry.expires_at)
+    return None if end in request.marks or can_find(request, end) else Obstacle.OUT_OF_REACH
 
 
 def _tokens_in(request: Request, hit: Match) -> int:
     """An earlier turn knew its own length better than this one can estimate it."""
     end, entry = hit.end, hit.entry
-    if end == request.last_mark or request.is_pinned(end):
+    if request.is_pinned(end):
         return request.tokens_at(end)
     return entry.tokens if entry.is_exact or end > request.head_blocks else request.tokens_at(end)

@@ -1,6 +1,7 @@
 """What differs between the styles of cache: where entries are made, and from where they can be found."""
 
 import re
+from functools import lru_cache
 
 from cachewhy.cache.request import Request
 from cachewhy.calls import EXPLICIT_ONLY
@@ -11,6 +12,7 @@ _TOOL_RUN = re.compile(b"%c{2,}|%c{2,}" % (TOOL_USE, TOOL_RESULT))
 _KINDS = bytes(traits & KIND_MASK for traits in range(256))
 
 
+@lru_cache(4096)
 def automatic_marks(count: int, tool_blocks: int, head_blocks: int) -> dict[int, int]:
     """An automatic cache keeps every prefix. The model keeps those that requests commonly share."""
     ends = {tool_blocks, head_blocks - 1, head_blocks, head_blocks + 1, count - 2, count - 1, count}
@@ -24,13 +26,13 @@ def implicit_marks(markers: dict[int, int], count: int, is_explicit: bool, is_lo
 
 
 def can_find(request: Request, end: int) -> bool:
-    """Whether the provider, looking back from the request's breakpoints, finds an entry at this end."""
+    """Whether the provider, looking back from the request's breakpoints, finds an entry at this unmarked end."""
     marks, rules = request.marks, request.setup.rules
-    if end in marks:
-        return True
     if rules.style == "implicit" and is_explicit(request):
         return False
     if not (reach := rules.lookback_blocks):
+        return True
+    if request.last_mark - end < reach:
         return True
     mark = next(mark for mark in marks if mark > end)
     steps = mark - end

@@ -6,8 +6,10 @@ An "end" is a place between blocks, given as the number of blocks before it.
 import sys
 
 import msgspec
+from xxhash import xxh3_64_intdigest
 
 from cachewhy.cache.setup import Setup
+from cachewhy.prompts.layout import WIDTH
 
 LEAST_LOSS_TOKENS = 128  # a smaller loss is no miss
 
@@ -65,6 +67,11 @@ class Request(msgspec.Struct, frozen=True, eq=False, gc=False):
     def key(self, end: int) -> int:
         """What must be equal, besides the text, for the prefix to be the same cache entry."""
         return self.setup.keys[(end > self.tool_blocks) + (end > self.head_blocks)]
+
+    def prefix_key(self, end: int) -> int:
+        """Equal for the prefixes that are the same cache entry."""
+        tier = (end > self.tool_blocks) + (end > self.head_blocks)
+        return xxh3_64_intdigest(self.blocks[: WIDTH * end]) ^ self.setup.keys[tier]
 
     def tokens_at(self, end: int, more_size: int = 0) -> int:
         """The tokens before an end: exact at a pin, and in proportion to size between two."""

@@ -5,8 +5,20 @@ import msgspec
 from cachewhy.cache.edits import tool_range
 from cachewhy.cache.policies import MOST_MARKERS, has_long_lifetime, is_explicit
 from cachewhy.cache.request import Request
-from cachewhy.plans.plan import COMMON, EVERYWHERE, FIXED, INSTRUCTIONS, OWN, OWN_BUT_LAST, PREVIOUS_TURN, TURN, Plan
-from cachewhy.plans.stencil import UNKNOWN, Cutter, Piece
+from cachewhy.plans.cutter import Cutter
+from cachewhy.plans.plan import (
+    COMMON,
+    EVERYWHERE,
+    FIXED,
+    INSTRUCTIONS,
+    NOWHERE,
+    OWN,
+    OWN_BUT_LAST,
+    PREVIOUS_TURN,
+    TURN,
+    Plan,
+)
+from cachewhy.plans.stencil import UNKNOWN, Piece
 from cachewhy.prompts.layout import LONG_LIVED, OPENS_MESSAGE, SHORT_LIVED
 
 
@@ -66,9 +78,11 @@ def markers_for(plan: Plan, where: Arrangement, request: Request) -> dict[int, i
     """The lifetime code of each marker that the request is to carry, by its end, in order."""
     own = where.own_marks
     ends = sorted({end for place in plan.places for end in ends_of(place, plan, where) if end > 0})
-    has_own_slot = request.setup.rules.style == "implicit" and not (plan.is_explicit or is_explicit(request))
-    while len(ends) > MOST_MARKERS - has_own_slot:
-        del ends[1]
+    if len(ends) >= MOST_MARKERS:
+        has_own_slot = request.setup.rules.style == "implicit" and not (plan.is_explicit or is_explicit(request))
+        del ends[1 : 1 + len(ends) - MOST_MARKERS + has_own_slot]
+    if plan.long_through == NOWHERE:
+        return dict.fromkeys(ends, SHORT_LIVED)
     if plan.long_through is None:
         return {end: next((code for own_end, code in own.items() if own_end >= end), SHORT_LIVED) for end in ends}
     long_end = max(ends_of(plan.long_through, plan, where), default=0) * has_long_lifetime(request)

@@ -11,8 +11,9 @@ from cachewhy.causes import HABITS
 from cachewhy.causes.cause import Profile
 from cachewhy.causes.verdict import Verdict
 from cachewhy.plans.arrangement import Arrangement, arranged, markers_for
+from cachewhy.plans.cutter import Cutter
 from cachewhy.plans.plan import NOWHERE, OWN_BUT_LAST, Plan
-from cachewhy.plans.stencil import Cutter, Stencil
+from cachewhy.plans.stencil import Stencil
 from cachewhy.plans.tools import Toolbox
 from cachewhy.prompts.layout import LONG_LIVED, SHORT_LIVED, pack_ids
 from cachewhy.prompts.pages import Texts

@@ -15,8 +15,9 @@ from cachewhy.calls import TOP_LEVEL_MARKER
 from cachewhy.divergence.locating import name_of_tool
 from cachewhy.plans.arrangement import Arrangement, Placed, arranged, markers_for
 from cachewhy.plans.bodies import EDITABLE_DIALECTS, Json, marker_for, text_item
+from cachewhy.plans.cutter import Cutter
 from cachewhy.plans.plan import NOWHERE, OWN, Plan
-from cachewhy.plans.stencil import Cutter, Stencil, text_of
+from cachewhy.plans.stencil import Stencil, text_of
 from cachewhy.plans.tools import Toolbox, with_sorted_keys
 from cachewhy.prompts import layout
 from cachewhy.prompts.pages import Texts, role_and_body

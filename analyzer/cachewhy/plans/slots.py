@@ -11,11 +11,11 @@ from msgspec.structs import replace
 from cachewhy.cache.request import LEAST_LOSS_TOKENS, Request
 from cachewhy.causes.cause import Judged
 from cachewhy.plans.arrangement import sections
+from cachewhy.plans.cutter import Cutter
 from cachewhy.plans.plan import FIXED
 from cachewhy.plans.stencil import (
     FIXED_KEY,
     UNKNOWN,
-    Cutter,
     Piece,
     Stencil,
     block_key,

@@ -20,7 +20,7 @@ from cachewhy.plans.tools import Toolbox
 from cachewhy.prompts.layout import WIDTH
 from cachewhy.prompts.pages import Texts
 
-SMALL_SAMPLE, LARGE_SAMPLE = 120, 2000
+SMALL_SAMPLE, LARGE_SAMPLE = 80, 2000
 _LATE_SHARE = 0.01  # of the calls. With fewer after a long pause, a short stretch shows all that matters
 _SPREAD_CALLS, _TYPICAL_CALLS = 48, 9
 
@@ -45,9 +45,9 @@ class Trials:
 
     def usd(self, plan: Plan) -> float:
         if plan not in self._costs:
-            cache, total = Cache(), 0.0
+            cache, total, is_marked = Cache(), 0.0, plan.keeps_markers
             for one, (request, where) in zip(self.calls, self._arrange(plan), strict=True):
-                outcome = cache.serve(marked(request, where, plan, self.workshop))
+                outcome = cache.serve(request if is_marked else marked(request, where, plan, self.workshop))
                 total += 0 if one.call.flags & MULTI_PASS else usd_of(outcome, one.rates)
             self._costs[plan] = total
         return self._costs[plan]
