@@ -13,7 +13,10 @@ select
     coalesce(continues_conversation, false) as continues_conversation,
     coalesce(unread_tokens > 0 and coalesce(expires_at > (select newest_at from internal.state), true), false) as is_pending,
     case when variant is not null then hash(variant, model, scope, settings) end as head,
-    case when lost_tokens > 0 then hash(cause, change, split_part(split_part(path, '[', 1), '.', 1)) end as symptom,
+    -- Caching nothing, and caching the instructions but not the turns, are two faults.
+    case when lost_tokens > 0 then hash(
+        cause, change, split_part(split_part(path, '[', 1), '.', 1), cause = 'no_breakpoint' and read_tokens > 0
+    ) end as symptom,
     case when dialect is not null then hash(
         call_no, cause, lost_tokens, round(read_price / input_price, 4), round(write_price / input_price, 4),
         round(long_write_price / input_price, 4)
