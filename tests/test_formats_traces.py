@@ -218,3 +218,23 @@ def test_a_span_of_the_agents_sdk_gives_the_request_as_it_was_sent(tool):
         spans.append(span(attributes, start_time=START + 60 * minute))
     tool.feed(spans)
     assert tool.rows("select distinct path from divergences") == [("instructions",)]
+
+
+@pytest.mark.parametrize(("marks_instructions", "causes"), [(False, ["breakpoint_misplaced"]), (True, [])])
+def test_the_counts_show_the_markers_that_a_tracer_dropped(tool, marks_instructions, causes):
+    writer, spans = Writer(1), []
+    prose = writer.prose(4000)
+    system = [cached(prose) if marks_instructions else {"type": "text", "text": prose}]
+    sent = [Sent(START + 60 * n, claude(system, [said("user", cached(writer.prose(48)))])) for n in range(30)]
+    for line in exchanges(sent):
+        usage, question = line["response"]["usage"], line["request"]["messages"][0]["content"][0]["text"]
+        read, write = usage["cache_read_input_tokens"], usage["cache_creation_input_tokens"]
+        counts = {"cache_read.input_tokens": read, "cache_creation.input_tokens": write}
+        attributes = gen_ai(usage["input_tokens"] + read + write, **counts) | {
+            "gen_ai.request.model": line["request"]["model"],
+            "gen_ai.system_instructions": json.dumps([{"type": "text", "content": prose}]),
+            "gen_ai.input.messages": json.dumps([{"role": "user", "parts": [{"type": "text", "content": question}]}]),
+        }
+        spans.append(span(attributes, start_time=line["timestamp"]))
+    tool.feed(spans)
+    assert [cause for (cause,) in tool.rows("select cause from findings")] == causes

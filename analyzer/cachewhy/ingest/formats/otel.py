@@ -13,6 +13,7 @@ from cachewhy.ingest.batch import Batch, Tally
 from cachewhy.ingest.formats.base import UNUSABLE, Format
 from cachewhy.ingest.formats.fields import apply_mapping, describe_maker
 from cachewhy.ingest.formats.span_bodies import span_body
+from cachewhy.ingest.formats.span_markers import DroppedMarkers
 from cachewhy.ingest.formats.span_pairs import with_outer_details, with_shared_usage
 from cachewhy.ingest.formats.span_usage import describe_span, fill_in_zeros, span_call
 from cachewhy.ingest.formats.spans import Span, holds_spans, spans_in
@@ -43,6 +44,7 @@ class OpenTelemetry(Format):
     def __init__(self, batch: Batch, source: Source) -> None:
         super().__init__(batch, source)
         self._long_lived: set[str] = set()
+        self._dropped_markers = DroppedMarkers()
 
     @staticmethod
     def claims(row: Row, config: Config) -> bool:
@@ -100,7 +102,10 @@ class OpenTelemetry(Format):
 
     def _body(self, call: Call, span: Span) -> dict[str, Any] | None:
         try:
-            return span_body(span.attributes, call, self._long_lived)
+            body = span_body(span.attributes, call, self._long_lived)
+            if body and body.get("messages"):
+                self._dropped_markers.restore(body, span.attributes, call)
+            return body
         except UNUSABLE:
             call.flags |= TRUNCATED
             return None
