@@ -34,6 +34,7 @@ class Application(NamedTuple):
     calls_tools: bool = False
     uses_recorder: bool = False  # it also writes the exchange log, to `recorded`
     provider: str = "anthropic"
+    is_recognised: bool = True  # its log names the framework, so the finding itself gives the advice
 
     @property
     def name(self):
@@ -151,6 +152,7 @@ APPLICATIONS = [
         fault="no-marker",
         recipe=None,
         framework="google-adk",
+        is_recognised=False,
         cause="no_breakpoint",
         advice={"mark-turns": "ContextCacheConfig()"},
         uses_recorder=True,

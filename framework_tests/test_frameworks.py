@@ -12,7 +12,9 @@ from cachewhy.plans.frameworks import find_framework
 from cachewhy_samples.writing import START, write_log
 
 TOTALS = """
-    select count(*), sum(uncached_tokens), sum(read_tokens), sum(write_tokens), sum(output_tokens), sum(cost_usd)
+    select
+        count(*), sum(uncached_tokens), sum(read_tokens), sum(write_tokens), sum(output_tokens),
+        round(sum(cost_usd), 8)
     from requests
 """
 each_application = pytest.mark.parametrize("application", APPLICATIONS, ids=lambda application: application.name)
@@ -25,6 +27,7 @@ class Answer(NamedTuple):
     totals_of_both: tuple
     cause: str
     predicted_usd: float
+    fix: str
     statuses: set[str]
 
     @property
@@ -48,7 +51,7 @@ def answer_from(folder, kind):
     db = folder / f"{kind}.duckdb"
     cachewhy.analyze(folder / "before" / kind, db=db)
     totals_before = cachewhy.sql(TOTALS, db=db).row(0)
-    findings = cachewhy.sql("select cause, saving_usd from findings order by saving_usd desc nulls last", db=db)
+    findings = cachewhy.sql("select cause, saving_usd, fix from findings order by saving_usd desc nulls last", db=db)
     assert len(findings), f"no finding in {kind}"
     cachewhy.analyze(folder / "after" / kind, db=db)
     statuses = set(cachewhy.sql("select status from findings", db=db)["status"])
@@ -63,11 +66,15 @@ def test_each_log_gives_the_wires_answer_and_the_fix_saves_what_was_predicted(ap
 
     wire = answers["wire"]
     for kind, answer in answers.items():
-        assert answer.totals_before == pytest.approx(wire.totals_before, rel=1e-9), kind
-        assert answer.totals_of_both == pytest.approx(wire.totals_of_both, rel=1e-9), kind
+        assert answer.totals_before == wire.totals_before, kind
+        assert answer.totals_of_both == wire.totals_of_both, kind
         assert answer.cause == application.cause, kind
         assert wire.saved_usd == pytest.approx(answer.predicted_usd, rel=0.1), kind
         assert answer.statuses == {"resolved"}, kind
+
+    if application.is_recognised:
+        fix = answers["recorded" if application.uses_recorder else "logs"].fix
+        assert all(option in fix for option in application.advice.values())
 
 
 @each_application

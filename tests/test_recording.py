@@ -124,6 +124,9 @@ def test_whole_and_streamed_calls_are_recorded_sync_and_async(provider, tool, ap
     assert [line["request"] for line in lines()] == provider.bodies
     assert ANSWER not in logged()
     tool.analyze("logs")
+    assert tool.rows("select distinct client from requests") == [
+        ("anthropic-sdk" if api == "messages" else "openai-sdk",)
+    ]
     columns = "prompt_tokens, read_tokens, output_tokens, service, has_body, first_token_ms <= duration_ms"
     assert tool.rows(f"select {columns} from requests order by source_line") == [
         (2100, 2000, 7, "shop", True, timed) for timed in (None, True, None, True)

@@ -100,6 +100,8 @@ class Log:
 
 
 def _encoded(line: Line, request_headers: Mapping[str, str]) -> bytes:
+    if client := request_headers.get("user-agent"):  # it names the framework, so that advice can be in its terms
+        line = {"client": client} | line
     text = msgspec.json.encode(line, enc_hook=str).replace(b"\n", b" ").replace(b"\r", b" ")
     return without_keys(text, request_headers)
 
