@@ -21,7 +21,8 @@ from cachewhy.recording import async_recording_client, labelled, record, recordi
 from cachewhy_samples.writing import CLAUDE, Writer, cached
 
 KEY, ANSWER = "test-key-0123456789abcdef", "The parcel left on Tuesday."
-QUESTION = [{"role": "user", "content": "Where is my parcel? 📦\nOrder 7."}]
+NOTES = Writer("notes").prose(100)  # a body far smaller than its token count would be taken as cut
+QUESTION = [{"role": "user", "content": f"Where is my parcel? 📦\nOrder 7.\n{NOTES}"}]
 ARGUMENTS = {
     "messages": {"model": CLAUDE, "max_tokens": 9, "messages": QUESTION},
     "chat": {"model": "gpt-4o", "messages": QUESTION},

@@ -14,13 +14,13 @@ import openai
 import pytest
 from botocore.exceptions import ClientError, EventStreamError
 from loopback import serving
-from test_recording import ANSWER, KEY, QUESTION, lines, logged, replies
+from test_recording import ANSWER, KEY, NOTES, QUESTION, lines, logged, replies
 
 from cachewhy_recorder import labelled, record, record_boto3
 
 BEDROCK_MODEL, VERTEX_MODEL = "us.anthropic.claude-sonnet-4-6", "claude-sonnet-4-6@default"
 FRAMED = {"content-type": "application/vnd.amazon.eventstream"}
-CONVERSE = {"modelId": BEDROCK_MODEL, "messages": [{"role": "user", "content": [{"text": "Where is my parcel?"}]}]}
+CONVERSE = {"modelId": BEDROCK_MODEL, "messages": [{"role": "user", "content": [{"text": NOTES}]}]}
 
 
 @pytest.fixture(autouse=True)
@@ -113,7 +113,7 @@ def test_gemini_is_recorded(tool, method):
     record(httpx2.Client(transport=httpx2.MockTransport(lambda request: response)), "logs").post(
         f"https://aiplatform.googleapis.com/v1/publishers/google/models/gemini-2.5-flash:{method}",
         headers={"x-goog-api-key": KEY},
-        json={"contents": [{"role": "user", "parts": [{"text": f"My key is {KEY}"}]}]},
+        json={"contents": [{"role": "user", "parts": [{"text": f"My key is {KEY}. {NOTES}"}]}]},
     )
     assert ANSWER not in logged() and KEY not in logged()
     tool.analyze("logs")
@@ -200,7 +200,9 @@ class Background:
 @pytest.mark.parametrize("stream", [False, True])
 def test_a_background_response_is_one_call_with_its_request_and_its_usage(tool, stream):
     provider = Background()
-    started = provider.responses(service="shop").create(model="gpt-4o", input=KEY, background=True, stream=stream)
+    started = provider.responses(service="shop").create(
+        model="gpt-4o", input=KEY + NOTES, background=True, stream=stream
+    )
     response_id = next(started).response.id if stream else started.id
     if stream:
         started.close()
