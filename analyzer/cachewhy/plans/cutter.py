@@ -9,6 +9,7 @@ from cachewhy.cache.edits import tool_range
 from cachewhy.cache.request import Request
 from cachewhy.plans.plan import FIXED
 from cachewhy.plans.stencil import (
+    FIELDS_KEY,
     FIXED_KEY,
     SENTENCE_ENDS,
     UNKNOWN,
@@ -25,6 +26,7 @@ from cachewhy.prompts.layout import FORM_MASK, KIND_MASK, MESSAGE_FIELDS, TEXT, 
 from cachewhy.prompts.pages import Texts
 
 CHANCE_BYTES = 200  # a slot's value can hold this much of the fixed text by chance
+_LAST_LINE_KEY = hashed(b"the last line")
 _ANCHOR_BYTES, _LONG_VALUE_BYTES, _REMEMBERED_BLOCKS = 64, 1000, 20_000
 
 
@@ -33,7 +35,7 @@ class Cutter:
 
     def __init__(self, stencil: Stencil, texts: Texts) -> None:
         self.stencil, self._texts = stencil, texts
-        self._known: dict[tuple[int, int], tuple[Piece, ...]] = {}
+        self._known: dict[tuple[int, int, bool], tuple[Piece, ...]] = {}
         self._last_cuts: dict[int, list[tuple[bytes, Piece]]] = {}  # by position
 
     def cut(self, request: Request) -> list[tuple[Piece, ...]]:
@@ -41,12 +43,21 @@ class Cutter:
         cuts, known = [], self._known
         if len(known) > _REMEMBERED_BLOCKS:
             known.clear()
-        for block, position in enumerate(self._positions(request)):
-            key = (request.ids[block], position)
+        positions = self._positions(request)
+        for block, position in enumerate(positions):
+            key = (request.ids[block], position, is_last := position < 0 and block == len(positions) - 1)
             if (pieces := known.get(key)) is None:
-                pieces = known[key] = self._cut_block(request, block, position)
+                pieces = known[key] = self._cut_block(request, block, position, is_last)
+                if len(pieces) == 1 and (sizes := self.stencil.size_ranges.get(pieces[0].key)):
+                    pieces[0].rank = pieces[0].rank if sizes[0] <= pieces[0].size <= sizes[1] else UNKNOWN
             cuts.append(pieces)
         return cuts
+
+    def adopt(self, stencil: Stencil) -> None:
+        """Go on with a stencil that has the same fixed text, and ranks for its slots."""
+        self.stencil = stencil
+        for piece in (piece for pieces in self._known.values() for piece in pieces if piece.key != FIXED_KEY):
+            piece.rank = stencil.ranks.get(piece.key, UNKNOWN)
 
     def shapes(self, request: Request) -> dict[int, tuple[Piece, ...]]:
         """How the request's blocks of several pieces are cut, without the ids of the slots' values."""
@@ -61,21 +72,32 @@ class Cutter:
         messages = opening_end(request.traits, head, message_count) - head if message_count else 0
         return _positions(tool_range(request), head, messages)
 
-    def _cut_block(self, request: Request, block: int, position: int) -> tuple[Piece, ...]:
+    def _cut_block(self, request: Request, block: int, position: int, is_last: bool) -> tuple[Piece, ...]:
         stencil, block_id, traits = self.stencil, request.ids[block], request.traits[block]
         size, anchor = request.sizes_to[block + 1] - request.sizes_to[block], hashed(b"block %d" % position)
         is_fixed = traits & FORM_MASK == TOOL or block_key(block_id) in stencil.fixed_blocks
         if not is_fixed and traits & FORM_MASK == MESSAGE_FIELDS:  # they cannot be moved
-            return (Piece(block_id, size, UNKNOWN, key=anchor),)
+            return (Piece(block_id, size, UNKNOWN, key=FIELDS_KEY),)
         is_cut = traits & KIND_MASK == TEXT and (position > 0 or stencil.cuts_messages)
         if is_cut and (not is_fixed or stencil.common_end):
             if payload := self._texts(block_id):
-                return _sized(self._cut_text(text_of(payload), position, anchor), block_id, size)
+                pieces = self._cut_text(text := text_of(payload), position, anchor)
+                if is_last and stencil.cuts_last_line and pieces:
+                    pieces[-1:] = self._without_last_line(text, pieces[-1])
+                return _sized(pieces, block_id, size)
             if not is_fixed and (shape := stencil.shapes.get(position)):
                 return _in_shape(shape, block_id, size)
         if is_fixed:
             return (Piece(block_id, size, FIXED, ends_common=block_key(block_id) == stencil.common_end),)
         return (Piece(block_id, size, stencil.ranks.get(anchor, UNKNOWN), key=anchor, anchor=anchor),)
+
+    def _without_last_line(self, text: bytes, piece: Piece) -> list[Piece]:
+        """A slot's piece in two, of which the second is its last line."""
+        cut = text.rfind(b"\n", piece.start, len(text.rstrip())) + 1
+        if piece.key == FIXED_KEY or not text[piece.start : cut].strip():
+            return [piece]
+        first = self._piece(text, piece.start, cut, piece.key, piece.anchor, False)
+        return [first, self._piece(text, cut, piece.end, _LAST_LINE_KEY, 0, False)]
 
     def _cut_text(self, text: bytes, position: int, anchor: int) -> list[Piece]:
         if pieces := self._cut_like_the_last(text, self._last_cuts.get(position, []), anchor):

@@ -8,10 +8,10 @@ from msgspec.structs import replace
 
 from cachewhy.cache.model import Outcome
 from cachewhy.plans.editor import Editor, Workshop
+from cachewhy.plans.fixed_text import common_end
 from cachewhy.plans.plan import AS_LOGGED, COMMON, NOWHERE
 from cachewhy.plans.pricing import PricedCall, outcomes, usd_of
 from cachewhy.plans.search import HAIR, best_plan
-from cachewhy.plans.slots import with_common_lead
 from cachewhy.plans.stencil import Stencil
 from cachewhy.plans.steps import LIFETIME, PLACE, Layout, Step, layout_of
 from cachewhy.plans.trials import LARGE_SAMPLE, Trials
@@ -100,11 +100,9 @@ def _with_common_breakpoint(
     if len({trials.calls[0].call.template_id for trials in marked.values()}) < 2:
         return {}
     examples = [trials.requests[0] for trials in marked.values()]
-    stencils = dict(
-        zip(marked, with_common_lead([one.stencil for one in marked.values()], examples, texts), strict=True)
-    )
-    if not all(stencil.common_end for stencil in stencils.values()):
+    if not (end := common_end([trials.stencil for trials in marked.values()], examples, texts)):
         return {}
+    stencils = {group: replace(trials.stencil, common_end=end) for group, trials in marked.items()}
     options = [{group: layouts[group] for group in marked}]
     for long_through in (None, NOWHERE, COMMON):
         for keeps_places in (True, False):

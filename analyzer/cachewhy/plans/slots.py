@@ -1,9 +1,8 @@
 """Learns a template's stencil from its requests: which text is fixed, and how long each slot's value lasts."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from itertools import pairwise
 from typing import TypeVar
 
 from msgspec.structs import replace
@@ -12,29 +11,25 @@ from cachewhy.cache.request import LEAST_LOSS_TOKENS, Request
 from cachewhy.causes.cause import Judged
 from cachewhy.plans.arrangement import sections
 from cachewhy.plans.cutter import Cutter
+from cachewhy.plans.fixed_text import with_fixed_text
 from cachewhy.plans.plan import FIXED
 from cachewhy.plans.stencil import (
+    FIELDS_KEY,
     FIXED_KEY,
     UNKNOWN,
     Piece,
     Stencil,
-    block_key,
-    hashed,
-    lead_of,
     opening_end,
-    sentences,
     text_of,
 )
-from cachewhy.prompts.layout import FORM_MASK, KIND_MASK, TEXT, TOOL, messages_opened
 from cachewhy.prompts.pages import Texts
 
 T = TypeVar("T")
-FIXED_SHARE = 0.9  # of the conversations have a fixed sentence
 SHARED_SHARE = 0.7  # a slot with fewer values than this, for each conversation, is shared between them
 CHANGING_SHARE = 0.1  # a slot that changes in more of the turns than this changes on every call
 LEAST_CONVERSATIONS = 3  # fewer cannot show that a message is fixed
-_EXAMPLES, _LAST_TURNS, _MOST_FIXED_BLOCKS = 24, 8, 200
-_LABEL_BYTES, _FRAGMENT_BYTES = 60, 24
+_EXAMPLES, _LAST_TURNS, _OPENING_CALLS = 24, 8, 40
+_DOCUMENT_BYTES, _SIZE_SLACK = 1000, 4
 
 
 @dataclass
@@ -42,6 +37,7 @@ class _Slot:
     anchors: set[int] = field(default_factory=set)
     values: set[int] = field(default_factory=set)
     by_thread: dict[int, int] = field(default_factory=dict)
+    sizes: set[int] = field(default_factory=set)
     turns: int = 0
     changes: int = 0
     is_in_last_message: bool = False
@@ -55,24 +51,41 @@ class _Slot:
         return not self.is_per_call and len(self.values) < SHARED_SHARE * len(self.by_thread)
 
 
-def learn_stencil(calls: Sequence[Judged], spread: Sequence[Judged], texts: Texts) -> Stencil:
-    """`calls` follow each other in time. `spread` covers the whole period, in which slower slots change too."""
+def learn_stencil(calls: Sequence[Judged], spread: Sequence[Judged], texts: Texts) -> Cutter:
+    """A cutter with the stencil, which has cut these calls already.
+
+    `calls` follow each other in time. `spread` covers the whole period, in which slower slots change too.
+    """
     examples, conversations = _examples(spread)
-    stencil = _with_fixed_text(examples, conversations >= LEAST_CONVERSATIONS, texts)
-    slots = _slots_in(calls, Cutter(stencil, texts))
-    for key, slot in _slots_in([(example, spread[0][1]) for example in examples], Cutter(stencil, texts)).items():
-        slots.setdefault(key, _Slot(slot.anchors, slot.values))
+    stencil = with_fixed_text(examples, conversations >= LEAST_CONVERSATIONS, texts)
+    if _shares_all_but_the_last_line(calls, stencil.message_count, texts):
+        stencil = replace(stencil, cuts_messages=True, cuts_last_line=True)
+    cutter = Cutter(stencil, texts)
+    slots = _slots_in(calls, cutter)
+    if spread is not calls:
+        for key, slot in _slots_in(spread, cutter).items():
+            slots.setdefault(key, _Slot(slot.anchors, slot.values))
     in_order = sorted(slots, key=lambda key: (slots[key].is_per_call, len(slots[key].values)))
     ranks = {key: rank for rank, key in enumerate(in_order, 1)}
     is_last_shared = any(slot.is_in_last_message and slot.is_shared for slot in slots.values())
-    stencil = replace(
-        stencil,
-        ranks={anchor: ranks[key] for key in in_order for anchor in slots[key].anchors if anchor} | ranks,
-        message_count=stencil.message_count - (not stencil.cuts_messages and not is_last_shared),
-        shared=tuple(ranks[key] for key in in_order if slots[key].is_shared),
-        per_call=tuple(ranks[key] for key in in_order if slots[key].is_per_call),
+    cutter.adopt(
+        replace(
+            stencil,
+            ranks={anchor: ranks[key] for key in in_order for anchor in slots[key].anchors if anchor} | ranks,
+            message_count=stencil.message_count - (not stencil.cuts_messages and not is_last_shared),
+            shared=tuple(ranks[key] for key in in_order if slots[key].is_shared),
+            per_call=tuple(ranks[key] for key in in_order if slots[key].is_per_call),
+        )
     )
-    return _with_moves(stencil, evenly(examples, _LAST_TURNS), texts)
+    stencil = _with_moves(cutter, evenly(examples, _LAST_TURNS))
+    in_messages = {key: slot for key, slot in slots.items() if slot.is_in_last_message}
+    if any(ranks[key] in stencil.movable for key in in_messages):
+        ranges = {
+            key: (min(one.sizes) // _SIZE_SLACK, max(one.sizes) * _SIZE_SLACK) for key, one in in_messages.items()
+        }
+        stencil = replace(stencil, size_ranges=ranges)
+    cutter.stencil = stencil
+    return cutter
 
 
 def evenly(items: Sequence[T], most: int) -> list[T]:
@@ -91,90 +104,13 @@ def _examples(calls: Sequence[Judged]) -> tuple[list[Request], int]:
     return [*(turns[0] for turns in chosen), *lasts], len(threads)
 
 
-def _in_most(sets: Sequence[Iterable[int]]) -> frozenset[int]:
-    counts = Counter(member for members in sets for member in set(members))
-    return frozenset(member for member, count in counts.items() if count >= FIXED_SHARE * len(sets))
-
-
-def _with_fixed_text(examples: list[Request], may_fix_messages: bool, texts: Texts) -> Stencil:
-    reach = [one.head_blocks + _MOST_FIXED_BLOCKS * may_fix_messages for one in examples]
-    fixed_blocks = _in_most([map(block_key, one.ids[:end]) for one, end in zip(examples, reach, strict=True)])
-    message_count = min(_fixed_messages(example, fixed_blocks) for example in examples) + 1
-    split: dict[int, list[bytes]] = {}
-    heads = [_sentences_in(one, range(one.head_blocks), texts, split) for one in examples]
-    messages = [
-        _sentences_in(
-            one, range(one.head_blocks, opening_end(one.traits, one.head_blocks, message_count)), texts, split
-        )
-        for one in examples
-    ]
-    hashes = {id(block): [hashed(sentence.strip()) for sentence in block] for block in split.values()}
-    in_messages = _in_most([[own for block in one for own in hashes[id(block)]] for one in messages])
-    in_messages = in_messages if may_fix_messages else frozenset()
-    fixed = _in_most([[own for block in one for own in hashes[id(block)]] for one in heads]) | in_messages
-    blocks = [head + (message if in_messages else []) for head, message in zip(heads, messages, strict=True)]
-    labels, closers, leads = set[int](), set[int](), list[Counter[int]]()
-    for own_blocks in blocks:
-        lines = [[*zip(block, hashes[id(block)], strict=True)] for block in own_blocks]
-        once = {own for own, count in Counter(own for block in lines for _, own in block).items() if count == 1}
-        for (before, one), (after, other) in (pair for block in lines for pair in pairwise(block)):
-            if one in fixed and other not in fixed and one in once and _introduces(before):
-                labels.add(one)
-            elif one not in fixed and other in fixed and other in once and _closes(before, after):
-                closers.add(other)
-        leads.append(Counter(lead_of(text.strip()) for block in lines for text, own in block if own not in fixed))
-    repeated = {lead for counts in leads for lead, count in counts.items() if count > 1}
-    has_fixed_message = any(block_key(block) in fixed_blocks for block in examples[0].ids[examples[0].head_blocks :])
-    fixed -= labels | closers
-    starts = Counter(
-        start for own_blocks in blocks for start in _run_starts([hashes[id(one)] for one in own_blocks], fixed)
-    )
-    return Stencil(
-        fixed,
-        fixed_blocks,
-        frozenset(start for start, count in starts.items() if 2 * count >= len(examples)),
-        frozenset(labels),
-        _in_most(leads) - repeated,
-        message_count=message_count,
-        cuts_messages=bool(in_messages) or has_fixed_message,
-    )
-
-
-def _run_starts(blocks: list[list[int]], fixed: frozenset[int]) -> set[int]:
-    return {own for block in blocks for before, own in pairwise([0, *block]) if own in fixed and before not in fixed}
-
-
-def _fixed_messages(request: Request, fixed_blocks: frozenset[int]) -> int:
-    blocks = range(request.head_blocks, len(request.ids))
-    first_other = next(
-        (block for block in blocks if block_key(request.ids[block]) not in fixed_blocks), blocks.stop - 1
-    )
-    return max(0, messages_opened(request.traits[blocks.start : first_other + 1]) - 1)
-
-
-def _sentences_in(request: Request, blocks: range, texts: Texts, known: dict[int, list[bytes]]) -> list[list[bytes]]:
-    """Of each text block, without the blank ones."""
-    found = []
-    for block in blocks:
-        block_id, traits = request.ids[block], request.traits[block]
-        if traits & KIND_MASK == TEXT and traits & FORM_MASK != TOOL:
-            if block_id not in known:
-                payload = texts(block_id)
-                known[block_id] = [one for one in sentences(text_of(payload)) if one.strip()] if payload else []
-            found.append(known[block_id])
-    return found
-
-
-def _introduces(sentence: bytes) -> bool:
-    """Whether a fixed sentence makes no sense without the slot after it."""
-    core = sentence.strip()
-    is_heading = core.endswith(b":") or core.startswith(b"#") or (core.startswith(b"<") and not core.startswith(b"</"))
-    return len(core) <= (_LABEL_BYTES if is_heading else 0 if sentence.endswith(b"\n") else _FRAGMENT_BYTES)
-
-
-def _closes(value: bytes, sentence: bytes) -> bool:
-    core = sentence.strip()
-    return len(core) <= (_LABEL_BYTES if core.startswith(b"</") else 0 if value.endswith(b"\n") else _FRAGMENT_BYTES)
+def _shares_all_but_the_last_line(calls: Sequence[Judged], message_count: int, texts: Texts) -> bool:
+    """As where a document and a question about it are one string."""
+    opening = [request for request, verdict in calls[:_OPENING_CALLS] if verdict.added_blocks is None]
+    blocks = {one.ids[opening_end(one.traits, one.head_blocks, message_count) - 1] for one in opening}
+    starts = [text_of(payload).rstrip().rpartition(b"\n")[0] for block in blocks if (payload := texts(block))]
+    documents = [start for start in starts if len(start) >= _DOCUMENT_BYTES]
+    return len(set(documents)) < SHARED_SHARE * len(documents) and len(set(documents)) > 1
 
 
 def _slots_in(calls: Sequence[Judged], cutter: Cutter) -> dict[int, _Slot]:
@@ -183,9 +119,10 @@ def _slots_in(calls: Sequence[Judged], cutter: Cutter) -> dict[int, _Slot]:
         values: dict[int, int] = defaultdict(int)
         for block, pieces in enumerate(cutter.cut(request)):
             for piece in pieces:
-                if piece.key != FIXED_KEY:
+                if piece.key not in (FIXED_KEY, FIELDS_KEY):
                     values[piece.key] ^= piece.id
                     slots[piece.key].anchors.add(piece.anchor)
+                    slots[piece.key].sizes.add(piece.size)
                     slots[piece.key].is_in_last_message = block >= request.head_blocks
         for key, value in values.items():
             slot = slots[key]
@@ -197,8 +134,8 @@ def _slots_in(calls: Sequence[Judged], cutter: Cutter) -> dict[int, _Slot]:
     return dict(slots)
 
 
-def _with_moves(stencil: Stencil, examples: list[Request], texts: Texts) -> Stencil:
-    cutter, movable, goes_last = Cutter(stencil, texts), set[int](), set[int]()
+def _with_moves(cutter: Cutter, examples: list[Request]) -> Stencil:
+    stencil, movable, goes_last = cutter.stencil, set[int](), set[int]()
     shapes: dict[int, tuple[Piece, ...]] = {}
     lasting = {FIXED, *stencil.shared}
     for request in examples:
@@ -222,29 +159,3 @@ def _with_moves(stencil: Stencil, examples: list[Request], texts: Texts) -> Sten
 
 def _size_outlasting(slot: Piece, others: Iterable[Piece]) -> int:
     return sum(other.size for other in others if other.rank < slot.rank)
-
-
-def with_common_lead(stencils: Sequence[Stencil], examples: Sequence[Request], texts: Texts) -> list[Stencil]:
-    """The stencils of templates that open alike, each told where that ends. One example of each is given."""
-    openings = [_opening_keys(stencil, example, texts) for stencil, example in zip(stencils, examples, strict=True)]
-    common = [keys[0] for keys in _while_equal(openings)]
-    unique = [key for key in common if common.count(key) == 1]
-    return [replace(stencil, common_end=unique[-1] if unique else None) for stencil in stencils]
-
-
-def _while_equal(lists: list[list[int]]) -> Iterable[tuple[int, ...]]:
-    for keys in zip(*lists, strict=False):
-        if len(set(keys)) > 1:
-            return
-        yield keys
-
-
-def _opening_keys(stencil: Stencil, request: Request, texts: Texts) -> list[int]:
-    keys = []
-    for block in range(request.head_blocks):
-        split = _sentences_in(request, range(block, block + 1), texts, {})
-        own = [hashed(sentence.strip()) for sentence in split[0]] if split else []
-        keys += own or [block_key(request.ids[block])]
-        if not stencil.fixed.issuperset(own):
-            return keys[: len(keys) - len(own)] + own[: [key in stencil.fixed for key in own].index(False)]
-    return keys

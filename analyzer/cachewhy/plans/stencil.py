@@ -10,6 +10,7 @@ from cachewhy.prompts.layout import OPENS_MESSAGE
 
 UNKNOWN = 999  # the rank of text that the stencil has never seen. It stays where it is
 FIXED_KEY = 0
+FIELDS_KEY = 1  # of a message's other fields, such as its tool calls. They are no slot, and never move
 SENTENCE_ENDS = (b"\n", b". ", b"? ", b"! ", "。".encode())
 _CUT = b"\xff"  # occurs in no UTF-8
 _ZEROS = bytes.maketrans(b"123456789", b"000000000")
@@ -38,12 +39,15 @@ class Stencil(msgspec.Struct, frozen=True, omit_defaults=True):
     ranks: dict[int, int] = {}  # by a slot's key
     message_count: int = 0  # the leading messages that hold fixed or shared text
     cuts_messages: bool = False
+    cuts_last_line: bool = False  # of a message, as a slot of its own
     common_end: int | None = None  # the last sentence or block that other templates open with too
     # Ranks
     shared: tuple[int, ...] = ()  # values that recur across conversations
     per_call: tuple[int, ...] = ()  # values that change within a conversation
     movable: tuple[int, ...] = ()  # slots that stand before much that outlasts them
     goes_last: tuple[int, ...] = ()  # if moved, to the end of the prompt and not just of their part
+    # A message block that is all slot is known only by its place, and by its size once others have moved there.
+    size_ranges: dict[int, tuple[int, int]] = {}
     shapes: dict[int, tuple[Piece, ...]] = {}  # by position, how blocks are cut whose text was not kept
 
 

@@ -11,6 +11,7 @@ from cachewhy.calls import MULTI_PASS
 from cachewhy.causes.below_minimum import WORTH_LENGTHENING
 from cachewhy.causes.cause import Judged, Profile
 from cachewhy.plans.arrangement import Arrangement, ends_of
+from cachewhy.plans.cutter import Cutter
 from cachewhy.plans.editor import Editor, Workshop, marked
 from cachewhy.plans.plan import AS_LOGGED, Plan
 from cachewhy.plans.pricing import PricedCall, usd_of
@@ -31,15 +32,17 @@ class Trials:
         self.seconds = calls[-1].call.at - calls[0].call.at
         self._use(calls[:SMALL_SAMPLE])
         spread = _calibrated(evenly(calls, _SPREAD_CALLS)) if len(calls) > SMALL_SAMPLE else self.judged
-        self.stencil = stencil or learn_stencil(self.judged, spread, texts)
-        if len(calls) > SMALL_SAMPLE and (self.stencil.shared or _needs_more_time(calls)):
+        cutter = Cutter(stencil, texts) if stencil else learn_stencil(self.judged, spread, texts)
+        if len(calls) > SMALL_SAMPLE and (cutter.stencil.shared or _needs_more_time(calls)):
             self._use(_thinned(calls))
-            self.stencil = stencil or learn_stencil(self.judged, self.judged, texts)
+            cutter = cutter if stencil else learn_stencil(self.judged, self.judged, texts)
+        self.stencil = cutter.stencil
         self.requests = [request for request, _ in self.judged]
         self.profile = Profile(
             Toolbox(texts).all_of([request for request, _ in (*self.judged, *spread)]), self._padding()
         )
         self.workshop = Workshop(self.stencil, self.profile, texts)
+        self.workshop.cutter = cutter
         self._arranged: dict[tuple[object, ...], list[tuple[Request, Arrangement]]] = {}
         self._costs: dict[Plan, float] = {}
 
