@@ -26,6 +26,7 @@ class Obstacle(Enum):
 class Entry(msgspec.Struct, gc=False):
     tokens: int
     is_exact: bool  # `tokens` is a logged count, not an estimate
+    guessed_size: int  # of what followed the prefix in the request that gave `tokens`. Less makes a better estimate
     ready_at: float
     expires_at: float
     lifetime: float
@@ -75,7 +76,8 @@ class Cache:
             return Outcome(prompt)
         found = read_end = 0
         if hit:
-            found, read_end = cached if hit.end == last_mark else _tokens_in(request, hit), hit.end
+            found, read_end = _tokens_in(request, hit), hit.end
+            cached = found if read_end == last_mark else cached
             self._renew(hit.entry, request)
         read = found if found > request.least_read_tokens else request.least_read_tokens
         if read > request.most_read_tokens or read > cached:
@@ -110,13 +112,16 @@ class Cache:
     def _put(self, request: Request, end: int, lifetime: float, tokens: int, is_written: bool) -> None:
         """Record a prefix that the request wrote, or that lies within what it read."""
         key, now, is_exact = request.prefix_key(end), request.call.at, request.is_pinned(end)
+        guessed_size = request.sizes_to[-1] - request.sizes_to[end]
         ready_at = request.ready_at if is_written else now
         if (entry := self._entries.get(key)) is None:
-            entry = self._entries[key] = Entry(tokens, is_exact, ready_at, now + lifetime, lifetime, request, None)
+            entry = self._entries[key] = Entry(
+                tokens, is_exact, guessed_size, ready_at, now + lifetime, lifetime, request, None
+            )
             self._last_blocks.add(request.ids[end - 1])
         else:
-            if is_exact:
-                entry.tokens, entry.is_exact = tokens, True
+            if is_exact or (guessed_size < entry.guessed_size and not entry.is_exact):
+                entry.tokens, entry.is_exact, entry.guessed_size = tokens, is_exact, guessed_size
             if is_written or entry.expires_at < now:
                 entry.ready_at = ready_at if entry.expires_at < now else min(entry.ready_at, ready_at)
                 entry.expires_at = max(entry.expires_at, now + lifetime)
@@ -140,8 +145,7 @@ def _obstacle(request: Request, end: int, entry: Entry) -> Obstacle | None:
 
 
 def _tokens_in(request: Request, hit: Match) -> int:
-    """An earlier turn knew its own length better than this one can estimate it."""
+    """From whichever knows the prefix better. A request that has little after it can hardly be wrong about it."""
     end, entry = hit.end, hit.entry
-    if request.is_pinned(end):
-        return request.tokens_at(end)
-    return entry.tokens if entry.is_exact or end > request.head_blocks else request.tokens_at(end)
+    is_better = not entry.is_exact and request.sizes_to[-1] - request.sizes_to[end] < entry.guessed_size
+    return request.tokens_at(end) if is_better or request.is_pinned(end) else min(entry.tokens, request.prompt_tokens)
