@@ -16,6 +16,7 @@ REPEATS = 3
 # The link to click, and the title of the page that it opens. Each is clicked on the page before it.
 _TOUR = {
     "spend": ('.stPageLink a[href*="spend"]', "Spend"),
+    "plan": ('.stPageLink a[href*="plan"]', "Plan"),
     "templates": ('.stPageLink a[href*="templates"]', "Templates"),
     "template": (".cw td a", None),
     "map": ('.stPageLink a[href*="map"]', "Prompt map"),

@@ -20,7 +20,8 @@ from cachewhy.jobs.demo import SAMPLES
 from cachewhy_samples.provider import Sent, exchanges
 from cachewhy_samples.writing import CLAUDE, cached, claude, said
 
-PAGES = ("Templates", "Prompt map", "Divergence", "Conversation", "What-if", "Spend", "Upload", "SQL", "Overview")
+FILTERED_PAGES = ("Templates", "Prompt map", "Divergence", "Conversation", "What-if", "Plan", "Spend")
+PAGES = (*FILTERED_PAGES, "Upload", "SQL", "Overview")
 TOKEN = ".now mark.token.first"
 
 
@@ -86,7 +87,7 @@ def test_a_filter_holds_across_pages(page, app, demo):
     page.get_by_role("option", name=model).click()
     page.keyboard.press("Escape")
     expect(page.locator(".finding")).to_have_count(1)
-    for title in PAGES[:7]:
+    for title in FILTERED_PAGES:
         open_page(page, title)
         assert urlencode({"model": model}) in page.url
     open_page(page, "Templates")
@@ -158,9 +159,10 @@ def test_a_login_guards_every_page_until_the_provider_vouches(page, demo):
             page.goto(f"{address}/templates")
             expect(page.get_by_role("button", name="Log in")).to_be_visible()
             assert page.locator(".stPageLink, table").count() == 0
-            with page.expect_response(lambda response: "/oauth2callback" in response.url):
+            expect(page.locator('[data-test-script-state="notRunning"]')).to_be_attached()
+            # Until the app has loaded again, its redirects would cut off the next step.
+            with page.expect_response(lambda response: "/oauth2callback" in response.url), page.expect_event("load"):
                 page.get_by_role("button", name="Log in").click()
-            page.wait_for_url(f"{address}/**")
         expect(page.locator(".finding").first).to_be_visible()
         visit(page, f"{address}/templates")
         expect(page.locator(".cw td a")).to_have_count(demo.value("select count(*) from templates"))

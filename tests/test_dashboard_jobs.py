@@ -9,14 +9,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cachewhy.errors import InputError
-from cachewhy.jobs import uploads
+from cachewhy.jobs import side_by_side, uploads
 from cachewhy.store.database import reading
 from cachewhy.store.selection import Selection
 from cachewhy.tokens import pieces
 from cachewhy_dashboard.answers.conversations import conversation_around, conversations
 from cachewhy_dashboard.answers.requests import walk_from
 from cachewhy_dashboard.answers.templates import request_gaps
-from cachewhy_dashboard.diagnosis import comparison, prompt_map
 from cachewhy_samples.provider import Sent, exchanges
 from cachewhy_samples.writing import cached, claude, json_lines, said
 
@@ -44,7 +43,7 @@ def example(demo, change):
 @given(WORDS, WORDS, WORDS, WORDS)
 def test_shown_tokens_are_those_of_the_whole_text(start, old, new, end):
     was, now = "".join([*start, "a", *old, *end]), "".join([*start, "b", *new, *end])
-    hunk, offset = comparison.passage("system", was, now, True).hunks[0], len("".join(start))
+    hunk, offset = side_by_side.passage("system", was, now, True).hunks[0], len("".join(start))
     for text, excerpt in ((was, hunk.was), (now, hunk.now)):
         expected = next(piece for piece in pieces(text) if piece.start + len(piece.text) > offset)
         assert [token[:2] for token in excerpt.tokens if token.state == "first"] == [expected[1:]]
@@ -52,7 +51,7 @@ def test_shown_tokens_are_those_of_the_whole_text(start, old, new, end):
 
 
 def test_an_emoji_that_takes_several_tokens_stays_whole():
-    hunk = comparison.passage("system", "오늘의 동물:🦜 입니다", "오늘의 동물:🦩 입니다", True).hunks[0]
+    hunk = side_by_side.passage("system", "오늘의 동물:🦜 입니다", "오늘의 동물:🦩 입니다", True).hunks[0]
     (first,) = (token for token in hunk.now.tokens if token.state == "first")
     assert first.text == "🦩"
     assert first.tokens > 1
@@ -61,7 +60,7 @@ def test_an_emoji_that_takes_several_tokens_stays_whole():
 def test_a_huge_prompt_is_folded_around_its_differences():
     was = "\n".join(f"Line {n} of the manual says to be kind." for n in range(20_000))
     now = was.replace("Line 9000 ", "Line 9,000 ").replace("Line 19000 of", "Line 19000 in")
-    found = comparison.passage("system", was, now, True)
+    found = side_by_side.passage("system", was, now, True)
     assert [{token.state for token in hunk.now.tokens} - {"changed"} for hunk in found.hunks] == [
         {"same", "first"},
         {"same"},
@@ -73,7 +72,7 @@ def test_a_huge_prompt_is_folded_around_its_differences():
 
 def test_shuffled_tools_are_moved_blocks(demo):
     with reading(demo.db) as stored:
-        compared = comparison.comparison(stored, example(demo, "tool_order"))
+        compared = side_by_side.side_by_side(stored, example(demo, "tool_order"))
     (first,) = (row for row in compared.blocks if row.is_first)
     assert (first.state, first.now.path, compared.passages) == ("moved", compared.request["path"], [])
 
@@ -86,29 +85,6 @@ def test_steps_walk_the_whole_streak(tool):
     assert [step.place for step in steps] == [1, 2, 3, 4]
     assert [step.neighbours.get("next") for step in steps] == [*ids[1:], None]
     assert steps[2].neighbours == {"first": ids[0], "previous": ids[1], "next": ids[3], "last": ids[3]}
-
-
-def test_the_map_tells_a_harmful_change_from_a_new_question(demo):
-    request_id = demo.value("select example_request_id from findings where rank = 1")
-    with reading(demo.db) as stored:
-        drawn = prompt_map.prompt_map(stored, request_id)
-    (harmful,) = (span for span in drawn.changing if span.start < drawn.cached_to)
-    assert harmful.before.startswith("Current time")
-    assert harmful.end < drawn.breakpoints[0].position <= drawn.changing[-1].start
-    assert drawn.sections[-1].end == pytest.approx(drawn.request["prompt_tokens"])
-
-
-def test_the_map_blames_dropped_history_and_not_the_new_turn(tool):
-    turns = [said(("user", "assistant")[n % 2], f"Turn {n}. {RULES[: 2000 + n]}") for n in range(9)]
-    histories = (turns[:5], turns[:7], turns[2:])
-    bodies = (claude([cached(RULES)], history, cache_control={"type": "ephemeral"}) for history in histories)
-    tool.feed(exchanges(Sent(START + 30 * n, body) for n, body in enumerate(bodies)))
-    request_id = example(tool, "history_truncated")
-    with reading(tool.db) as stored:
-        drawn = prompt_map.prompt_map(stored, request_id)
-    assert [(span.start, span.text) for span in drawn.changing if span.start < drawn.cached_to] == [
-        (drawn.sections[1].start, "")
-    ]
 
 
 def test_a_conversation_holds_its_own_turns(demo):

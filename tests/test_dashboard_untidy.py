@@ -206,7 +206,7 @@ def test_a_usage_export_of_many_days_from_upload_to_undo(page, tool):
         expect(figure(page, "Spend")).to_have_text("$43.50")
         click_link(page, "Clear")
         expect(page.locator(".mark-rect path")).to_have_count(14)
-        for title in ("Templates", "Prompt map", "Divergence", "Conversation", "What-if"):
+        for title in ("Templates", "Prompt map", "Divergence", "Conversation", "What-if", "Plan"):
             open_page(page, title)
             expect(page.get_by_role("link", name="Upload a log")).to_be_visible()
         open_page(page, "Upload")

@@ -63,15 +63,9 @@ def test_there_are_no_import_cycles():
     assert set(TopologicalSorter(graph).static_order()) == set(graph)
 
 
-def test_only_one_package_of_the_dashboard_reaches_past_the_public_views():
-    app = ROOT / "dashboards" / "cachewhy_dashboard"
-    inner = re.compile(r"cachewhy\.(analysis|cache|causes|plans|prompts)\b|\binternal\.|\bselected_[a-z]")
-    sources = [path for path in app.rglob("*") if path.suffix in (".py", ".sql")]
-    assert {path.parent.name for path in sources if inner.search(path.read_text("utf-8"))} == {"diagnosis"}
-
-
-def test_the_dashboard_reaches_the_store_through_the_facade():
-    """Its SQL page also needs the sandbox, and its `diagnosis` package reads prompts block by block."""
-    direct = re.compile(r"from cachewhy\.(store|pipeline|ingest|jobs\.(?!uploads))")
-    sources = [path for path in (ROOT / "dashboards").rglob("*.py") if path.parent.name != "diagnosis"]
-    assert [path.name for path in sources if direct.search(path.read_text("utf-8"))] == ["sql.py"]
+def test_the_dashboard_imports_only_the_facade_and_queries_only_public_views():
+    """Apart from errors, and the wording of numbers and times."""
+    inner = re.compile(r"(from|import) cachewhy\.(?!facade|errors|times|words)|\binternal\.|\bselected_[a-z]")
+    sources = [path for path in (ROOT / "dashboards").rglob("*") if path.suffix in (".py", ".sql")]
+    assert sources
+    assert [path.name for path in sources if inner.search(path.read_text("utf-8"))] == []

@@ -18,6 +18,7 @@ from cachewhy.errors import CachewhyError, ConfigError
 UPLOAD_LIMIT_MB = 2048
 _PROJECT_SECRETS = Path(".streamlit/secrets.toml")
 _USER_SECRETS = Path("~/.streamlit/secrets.toml").expanduser()
+_STOP_SECONDS = 5
 
 
 def serve(db: Path, address: str, port: int, config: Path | None = None, samples: Path | None = None) -> None:
@@ -64,7 +65,16 @@ def serve(db: Path, address: str, port: int, config: Path | None = None, samples
         except KeyboardInterrupt:
             pass
         finally:
-            server.terminate()
+            _stop(server)
+
+
+def _stop(server: "subprocess.Popen[bytes]") -> None:
+    """Streamlit waits for the browser's connections to end, at times for ever."""
+    server.terminate()
+    try:
+        server.wait(_STOP_SECONDS)
+    except subprocess.TimeoutExpired:
+        server.kill()
 
 
 def _check_free(address: str, port: int) -> None:

@@ -46,11 +46,12 @@ def choose(
     current: str | None,
     describe: Callable[[str], str] = str,
     resets: Sequence[str] = (),
+    keeps: Mapping[str, str] | None = None,
 ) -> None:
-    """A drop-down list that writes its choice to the address."""
+    """A drop-down list that writes its choice to the address, along with the page's other choices in `keeps`."""
 
     def write() -> None:
-        st.query_params[key] = st.session_state[f"choice_{key}"]
+        st.query_params.update({**(keeps or {}), key: st.session_state[f"choice_{key}"]})
         for stale in resets:
             st.query_params.pop(stale, None)
 

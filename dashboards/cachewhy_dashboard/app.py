@@ -8,6 +8,7 @@ from cachewhy_dashboard import address, data, drawing, filters, gate, upload_pag
 PAGES = {
     "overview": ("Overview", "space_dashboard"),
     "spend": ("Spend", "payments"),
+    "plan": ("Plan", "route"),
     "templates": ("Templates", "table_rows"),
     "map": ("Prompt map", "straighten"),
     "divergence": ("Divergence", "difference"),

@@ -89,7 +89,8 @@ def spend_over_time(bars: list[Bar], names: list[str], seconds: int) -> None:
 def hit_ratio_over_time(history: TemplateHistory) -> None:
     ratios = [_at(step["at"]) | {"ratio": step["hit_ratio"]} for step in history.steps]
     streaks = [_at(s["started_at"]) | {"until": _ms(s["ended_at"])} for s in history.streaks if s["started_at"]]
-    versions = [_at(v["started_at"]) | {"name": f"Version {v['version']}"} for v in history.versions if v["path"]]
+    # The first version of a period began with it, or before it.
+    versions = [_at(v["started_at"]) | {"name": f"Version {v['version']}"} for v in history.versions[1:]]
     ratio = {"field": "ratio", "type": "quantitative", "title": None, "scale": {"domain": [0, 1]}}
     layers = [
         _layer(streaks, {"type": "rect", "color": _RED, "opacity": 0.1}, x=_TIME, x2={"field": "until"}),

@@ -9,10 +9,9 @@ from typing import Any, TypeVar, cast
 
 import streamlit as st
 
-from cachewhy.facade import EVERYTHING, Database, Row, Selection
-from cachewhy.jobs import uploads
+from cachewhy.facade import EVERYTHING, Connection, Database, Selection
+from cachewhy.facade.pages import load_config, uploads
 from cachewhy_dashboard.answers import catalogue as contents
-from cachewhy_dashboard.diagnosis import what_if
 
 T = TypeVar("T")
 Version = tuple[Path, int, int]
@@ -46,8 +45,18 @@ def fetch(job: Callable[..., T], *arguments: Hashable, within: Selection = EVERY
     return cast(T, _answer(_version(db or database()), within, job, arguments))
 
 
-def prediction(change: str, within: Selection) -> list[Row]:
-    return _prediction(_version(database()), within, change)
+def configured(job: Callable[..., T], *arguments: Hashable, within: Selection = EVERYTHING) -> T:
+    """As `fetch`, for a job that takes the settings last."""
+    return cast(T, fetch(_with_settings, job, *arguments, within=within))
+
+
+def ask(job: Callable[..., T], *arguments: Hashable) -> T:
+    """As `fetch`, for `job(database, *arguments)`, which opens the database itself."""
+    return cast(T, _asked(_version(database()), job, arguments))
+
+
+def _with_settings(stored: Connection, job: Callable[..., Any], *arguments: Hashable) -> Any:
+    return job(stored, *arguments, load_config())
 
 
 def _version(db: Path) -> Version:
@@ -62,8 +71,8 @@ def _answer(version: Version, within: Selection, job: Callable[..., Any], argume
 
 
 @lru_cache(128)
-def _prediction(version: Version, within: Selection, change: str) -> list[Row]:
-    return what_if.prediction(version[0], change, within)
+def _asked(version: Version, job: Callable[..., Any], arguments: tuple[Hashable, ...]) -> Any:
+    return job(Database(version[0]), *arguments)
 
 
 @st.cache_resource(show_spinner="Analysing the samples")

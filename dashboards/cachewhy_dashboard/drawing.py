@@ -11,11 +11,9 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
 from cachewhy import words
-from cachewhy.jobs.uploads import shown_name
-from cachewhy.reports.summary import STREAKS
+from cachewhy.facade.pages import CAUSES, STREAKS, WHAT, signed_usd, uploads
 from cachewhy_dashboard import address, data
 from cachewhy_dashboard.characters import visible
-from cachewhy_dashboard.diagnosis.causes import CAUSES, WHAT
 
 _HERE = Path(__file__).parent
 ICON = str(_HERE / "static" / "icon.svg")
@@ -106,8 +104,8 @@ _environment = Environment(
 )
 _WORDS = ("usd", "percent", "number", "counted", "moment", "spoken", "plain")
 _environment.filters |= {name: getattr(words, name) for name in _WORDS}
-_environment.filters |= {"template_name": template_name, "file_name": shown_name, "trend_image": _trend_image}
-_environment.filters |= {"with_code": _with_code, "visible": visible}
+_environment.filters |= {"template_name": template_name, "file_name": uploads.shown_name, "trend_image": _trend_image}
+_environment.filters |= {"with_code": _with_code, "visible": visible, "signed_usd": signed_usd}
 _environment.globals |= {"link": address.link, "here": address.here, "request_links": address.request_links}
 _environment.globals |= {"place": words.place, "period": words.period}
 _environment.globals |= {"CAUSES": CAUSES, "SIGNS": _SIGNS, "STREAKS": STREAKS, "WHAT": WHAT}

@@ -9,8 +9,9 @@ from cachewhy.facade import DIMENSIONS, EVERYTHING, Selection, template_named
 from cachewhy.times import duration
 from cachewhy_dashboard import address, data, drawing
 from cachewhy_dashboard.answers.catalogue import MOST_CHOICES
-from cachewhy_dashboard.answers.ranking import newest_request, ranking
+from cachewhy_dashboard.answers.ranking import Ranking, newest_request, ranking
 
+ALL = "all"  # in place of a template's id
 _PERIODS = {
     "all": "All time",
     "1h": "Newest hour",
@@ -33,7 +34,7 @@ def selection() -> Selection:
 
 
 def of_template(template_id: str) -> Selection:
-    return selection()._replace(template_id=(template_id,))
+    return selection() if template_id == ALL else selection()._replace(template_id=(template_id,))
 
 
 def linked_template() -> str | None:
@@ -43,6 +44,19 @@ def linked_template() -> str | None:
     if template_id := data.fetch(template_named, named):
         return template_id
     raise ConfigError(f"No template or finding is called {named!r}. The Templates page lists them.")
+
+
+def chosen_template(ranked: Ranking) -> str:
+    """The linked template or ALL, else the one to fix first."""
+    if st.query_params.get("template") == ALL:
+        return ALL
+    return linked_template() or str((ranked.findings or ranked.templates)[0]["template_id"])
+
+
+def choose_template(ranked: Ranking, current: str, keeps: dict[str, str] | None = None) -> None:
+    listed = list(dict.fromkeys([ALL, *(row["template_id"] for row in ranked.templates), current]))
+    names = data.catalogue().templates | {ALL: "All"}
+    address.choose("Template", "template", listed, current, lambda key: names.get(key, key), ("page",), keeps)
 
 
 def typical_request(within: Selection) -> str | None:

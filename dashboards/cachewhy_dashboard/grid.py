@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from cachewhy.reports.data import as_json
+from cachewhy.facade.pages import as_json
 
 
 def for_grid(rows: pl.DataFrame) -> pl.DataFrame:

@@ -5,7 +5,7 @@ from pathlib import Path
 import streamlit as st
 
 from cachewhy.facade import Row
-from cachewhy.jobs import uploads
+from cachewhy.facade.pages import uploads
 from cachewhy.words import moment
 from cachewhy_dashboard import data, drawing
 from cachewhy_dashboard.paging import paged

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from cachewhy.errors import CachewhyError
 from cachewhy.facade import Row
-from cachewhy.jobs import uploads
+from cachewhy.facade.pages import uploads
 
 Progress = Callable[[str, float], None]
 

@@ -168,10 +168,19 @@ def _read_end(request: Request, read: Match | None, is_explained: bool) -> int:
     return min(likely or ends, key=lambda end: abs(request.tokens_at(end) - logged), default=0)
 
 
+def pinned_to_read(request: Request, read_end: int) -> Request:
+    """For a call that was judged before, so that it is known where its read ended."""
+    return replace(request, pins=_pins_with_read(request, read_end))
+
+
+def _pins_with_read(request: Request, read_end: int) -> tuple[tuple[int, int], ...]:
+    if len(request.pins) > 1 and 0 < read_end < request.last_mark:
+        return ((request.sizes_to[read_end], request.call.read_tokens), *request.pins)
+    return request.pins
+
+
 def _calibrated(request: Request, readable: Match | None, read_end: int) -> Request:
-    logged, pins = request.call.read_tokens, request.pins
-    if len(pins) > 1 and 0 < read_end < request.last_mark:
-        pins = ((request.sizes_to[read_end], logged), *pins)
+    logged, pins = request.call.read_tokens, _pins_with_read(request, read_end)
     if readable and readable.end == read_end:
         return request if pins is request.pins else replace(request, pins=pins)
     predicted = readable.entry.tokens if readable else 0

@@ -2,12 +2,13 @@
 
 import msgspec
 
+from cachewhy.cache.positions import token_position
 from cachewhy.cache.request import Request
 from cachewhy.causes.references import Turn
 from cachewhy.divergence.locating import Divergence, locate
 from cachewhy.divergence.text import common_prefix, is_window_of, shared_bytes
 from cachewhy.prompts.layout import WIDTH
-from cachewhy.prompts.pages import Texts
+from cachewhy.prompts.pages import Texts, role_and_body
 
 _WORTH_READING_SIZE = 256
 _MOST_BLOCKS_READ, _MOST_NEW_MESSAGES_READ = 8, 2
@@ -37,6 +38,13 @@ class Comparison(msgspec.Struct, gc=False):
         if may_be_history and found.change in ("text", "number", "history_edited") and self._is_window():
             return found._replace(change="history_truncated")
         return found
+
+    def position_in_text(self) -> int:
+        """The tokens before the first differing character, where both blocks have their text."""
+        was, now = (
+            role_and_body(self.texts(one.ids[self.block]) or b"\0")[1] for one in (self.reference, self.request)
+        )
+        return token_position(self.request, self.block, now, common_prefix(was, now))
 
     def _is_window(self) -> bool:
         """Whether the differing block is a history kept in one string, whose start was cut off."""

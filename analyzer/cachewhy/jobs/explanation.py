@@ -46,7 +46,7 @@ def explain(stored: Connection, identifier: str, selection: Selection) -> Reques
         narrow(stored, selection._replace(template_id=(template_id,)))
         return _template(stored)
     if call := call_named(stored, identifier):
-        return _request(stored, call)
+        return explain_request(stored, call)
     is_a_file = identifier.endswith(".json")
     advice = "To compare two request bodies, give both files." if is_a_file else "`cachewhy report` lists their ids."
     raise ConfigError(f"No request, template or finding is called {identifier!r}. {advice}")
@@ -69,7 +69,7 @@ def _cache_settings(call: Row) -> dict[str, str]:
     return {name: str(value) for name, value in (found | json.loads(call["settings"])).items()}
 
 
-def _request(stored: Connection, call: Row) -> RequestExplanation:
+def explain_request(stored: Connection, call: Row) -> RequestExplanation:
     request = request_of(stored, call)
     name = name_of(stored, call["template_id"])
     place = {key: call[key] for key in ("path", "char_offset", "token_index", "change", "was", "now", "caret")}

@@ -38,7 +38,7 @@ def periods_document(found: Comparison, limit: int) -> Iterator[Part]:
     for change in large[:limit]:
         name = f"{change.template} ({change.group})" if change.group else change.template
         about = "about " * change.is_estimate
-        yield Paragraph(f"{name}: {change.reason}.", lead=f"{about}{_signed(change.change_usd)} {change.driver}")
+        yield Paragraph(f"{name}: {change.reason}.", lead=f"{about}{signed_usd(change.change_usd)} {change.driver}")
     for note in found.notes:
         yield Paragraph(note, is_aside=True)
 
@@ -54,8 +54,12 @@ def headline(found: Comparison) -> str:
     largest = max((one for one in found.changes if one.driver == driver), key=lambda one: one.change_usd / change)
     return (
         f"Spend {'rose' if is_rise else 'fell'} by {usd(abs(change))}{share} to {usd(found.later_usd)}, above all from "
-        f"{_PHRASES[driver][is_rise]} ({_signed(sums[driver])}), led by {largest.template}."
+        f"{driver_phrase(driver, change)} ({signed_usd(sums[driver])}), led by {largest.template}."
     )
+
+
+def driver_phrase(driver: str, change_usd: float) -> str:
+    return _PHRASES[driver][change_usd > 0]
 
 
 def _sums(changes: Iterable[DriverChange]) -> dict[str, float]:
@@ -67,8 +71,8 @@ def _sums(changes: Iterable[DriverChange]) -> dict[str, float]:
 
 def _by_driver(changes: Iterable[DriverChange]) -> list[str]:
     sums = _sums(changes).values()
-    return [_signed(amount) for amount in (*sums, sum(sums))]
+    return [signed_usd(amount) for amount in (*sums, sum(sums))]
 
 
-def _signed(amount: float) -> str:
+def signed_usd(amount: float) -> str:
     return "+" * (amount >= _LEAST_USD) + usd(amount)

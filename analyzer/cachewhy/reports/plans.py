@@ -1,7 +1,7 @@
 """The answers of `plan` and `check`, as documents."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from cachewhy.checks.faults import CheckResult, headline
 from cachewhy.reports.document import Contrast, Heading, Paragraph, Part, Table
@@ -11,19 +11,30 @@ if TYPE_CHECKING:
     from cachewhy.jobs.plan import TemplatePlan
 
 
+class PlanTotals(NamedTuple):
+    cost_usd: float | None
+    plan_cost_usd: float | None
+    floor_usd: float | None
+    unpriced: int  # the templates that are left out, as their saving is not known
+
+
+def plan_totals(plans: "list[TemplatePlan]") -> PlanTotals:
+    if not (priced := [one for one in plans if one.saving_usd is not None]):
+        return PlanTotals(None, None, None, len(plans))
+    cost, saving = sum(one.cost_usd or 0 for one in priced), sum(one.saving_usd or 0 for one in priced)
+    floor = sum((one.plan_cost_usd if one.floor_usd is None else one.floor_usd) or 0 for one in priced)
+    return PlanTotals(cost, cost - saving, floor, len(plans) - len(priced))
+
+
 def plan_document(plans: "list[TemplatePlan]", markers_only: bool, limit: int) -> Iterator[Part]:
     starts, ends = [one.first_at for one in plans if one.first_at], [one.last_at for one in plans if one.last_at]
     yield Heading(
         f"Plan{', markers only' * markers_only}: {period(min(starts, default=None), max(ends, default=None))}", 1
     )
-    priced = [one for one in plans if one.saving_usd is not None]
-    if priced:
-        cost, saving = sum(one.cost_usd or 0 for one in priced), sum(one.saving_usd or 0 for one in priced)
-        floor = sum((one.plan_cost_usd if one.floor_usd is None else one.floor_usd) or 0 for one in priced)
-        left_out = f" Left out, as not priced: {counted(len(plans) - len(priced), 'template')}." * (
-            len(priced) < len(plans)
-        )
-        yield Paragraph(f"Today {usd(cost)} · with the plan {usd(cost - saving)} · floor {usd(floor)}.{left_out}")
+    if (totals := plan_totals(plans)).cost_usd is not None:
+        left_out = f" Left out, as not priced: {counted(totals.unpriced, 'template')}." * bool(totals.unpriced)
+        today, planned, floor = map(usd, totals[:3])
+        yield Paragraph(f"Today {today} · with the plan {planned} · floor {floor}.{left_out}")
     changed, others = [one for one in plans if one.steps], [one for one in plans if not one.steps]
     for rank, one in enumerate(changed[:limit], 1):
         yield Heading(f"{rank}. {one.template}", 3)

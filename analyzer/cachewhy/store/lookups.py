@@ -3,8 +3,9 @@
 from array import array
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
+from cachewhy.errors import ConfigError
 from cachewhy.prompts.pages import Page, Texts, unpack
 from cachewhy.store import Row
 from cachewhy.store.connection import Connection
@@ -46,6 +47,36 @@ def calls_where(stored: Connection, column: str, values: Sequence[object]) -> di
 
 def call_named(stored: Connection, request_id: str | None) -> Row | None:
     return calls_where(stored, "request_id", [request_id] if request_id else []).get(request_id)
+
+
+def known_call(stored: Connection, request_id: str) -> Row:
+    if call := call_named(stored, request_id):
+        return call
+    raise ConfigError(f"No request is called {request_id!r}. It may have been pruned, or be in another database.")
+
+
+def nearest_calls(stored: Connection, call: Row, alike: Literal["thread_id", "template_id"], most: int) -> list[Row]:
+    """The latest calls before this one that have a body and its thread or template. If there are none, the next."""
+    for side, order in (("<", "desc"), (">", "asc")):
+        if numbers := stored.rows(
+            f"""select call_no from internal.calls where {alike} = $own and dialect is not null
+            and (coalesce(started_at, 0), call_no) {side} ($at::double, $no::bigint)
+            order by started_at {order}, call_no {order} limit {most}""",
+            own=call[alike],
+            at=call["started_at"] or 0,
+            no=call["call_no"],
+        ):
+            return list(calls_where(stored, "call_no", [number for (number,) in numbers]).values())
+    return []
+
+
+def usual_caching(stored: Connection) -> tuple[str | None, str | None, str | None, bool]:
+    """The provider, model and retention of most selected calls, and whether most of their writes are long-lived."""
+    provider, model, retention, is_long_lived = stored.rows(
+        """select mode(provider), mode(model), mode(retention),
+        coalesce(2 * sum(long_write_tokens) > sum(write_tokens), false) from selected_calls"""
+    )[0]
+    return provider, model, retention, is_long_lived
 
 
 def request_of(stored: Connection, call: Row) -> Row:

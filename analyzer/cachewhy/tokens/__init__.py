@@ -4,7 +4,7 @@ import gzip
 import re
 import zlib
 from binascii import a2b_base64
-from functools import cache
+from functools import cache, lru_cache
 from importlib.resources import files
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     import tiktoken
 
 _O200K_MODELS = re.compile(r"(^|/)(gpt-(4o|4\.[15]|5|oss)|chatgpt-4o|o[134](-|$))")
+_EVEN_SHARE, _SLICE_BYTES = 0.01, 512
 
 
 class Piece(NamedTuple):
@@ -44,6 +45,26 @@ def pieces(text: str) -> list[Piece]:
 
 def count_tokens(text: str) -> int:
     return len(_encoding().encode_ordinary(text))
+
+
+def share_before(text: bytes, offset: int) -> float:
+    """The share of a UTF-8 text's tokens that lie before a byte. Tokens are counted only where scripts are mixed."""
+    by_bytes = offset / (len(text) or 1)
+    if text.isascii():
+        return by_bytes
+    characters = [len(part.decode(errors="ignore")) for part in (text[:offset], text[offset:])]
+    if abs(characters[0] / (sum(characters) or 1) - by_bytes) < _EVEN_SHARE:
+        return by_bytes
+    # The slices are counted from both ends, so that the calls of one template have all but the middle ones in common.
+    starts, ends = range(0, offset, _SLICE_BYTES), range(len(text), offset, -_SLICE_BYTES)
+    before = sum(_tokens_in(text[start : min(offset, start + _SLICE_BYTES)]) for start in starts)
+    after = sum(_tokens_in(text[max(offset, end - _SLICE_BYTES) : end]) for end in ends)
+    return before / (before + after or 1)
+
+
+@lru_cache(8192)
+def _tokens_in(text: bytes) -> int:
+    return count_tokens(text.decode(errors="ignore"))
 
 
 def token_at(text: str, offset: int) -> str | None:

@@ -2,14 +2,11 @@
 
 import streamlit as st
 
-from cachewhy.facade import Selection
-from cachewhy.jobs.uploads import shown_name
-from cachewhy.tokens import are_exact_for
+from cachewhy.facade import Database
+from cachewhy.facade.pages import are_exact_for, side_by_side, uploads
 from cachewhy.words import moment, plain
 from cachewhy_dashboard import address, data, drawing, filters
-from cachewhy_dashboard.answers.ranking import ranking
 from cachewhy_dashboard.answers.requests import walk_from
-from cachewhy_dashboard.diagnosis.comparison import comparison
 
 STRUCTURAL = ("tool_order", "tool_set", "history_truncated")
 
@@ -19,9 +16,9 @@ if not request_id:
     drawing.nothing_selected()
     st.stop()
 
-compared = data.fetch(comparison, request_id)
+compared = data.fetch(side_by_side, request_id)
 request, template_id = compared.request, compared.request["template_id"]
-origin = f"{shown_name(request['source_file'])}, line {plain(request['source_line'])}"
+origin = f"{uploads.shown_name(request['source_file'])}, line {plain(request['source_line'])}"
 drawing.heading(
     "Divergence",
     f"{request_id} · {moment(request['started_at'])} · {plain(request['model'])} · {origin}",
@@ -39,8 +36,8 @@ elif not request["has_body"]:
 elif request["path"] and not any(row.now and row.now.text for row in compared.blocks):
     drawing.notice("The text of this request or its reference is not stored, so only the place is known.", "blue")
 
-if request["cause"] not in ("hit", "cold_start"):
-    findings = data.fetch(ranking, within=Selection(template_id=(template_id,))).findings
-    drawing.draw("divergence", "fix", request, next((f for f in findings if f["cause"] == request["cause"]), None))
+cure = data.ask(Database.explain_request, request_id).request
+if cure["finding_id"] or request["cause"] not in ("hit", "cold_start"):
+    drawing.draw("divergence", "fix", cure)
 if compared.blocks and not leads_with_blocks:
     drawing.draw("divergence", "blocks", compared)

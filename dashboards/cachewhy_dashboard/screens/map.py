@@ -2,12 +2,12 @@
 
 import streamlit as st
 
+from cachewhy.facade import Database
+from cachewhy.facade.pages import prompt_map
 from cachewhy.words import moment, plain
 from cachewhy_dashboard import address, data, drawing, filters
 from cachewhy_dashboard.answers.ranking import ranking
 from cachewhy_dashboard.answers.requests import request_named
-from cachewhy_dashboard.diagnosis.prompt_map import prompt_map
-from cachewhy_dashboard.diagnosis.rules import rules_for
 
 drawing.heading("Prompt map", "The cache reads a prompt from the left, and stops at the first thing that changed.")
 linked = filters.linked_template()
@@ -23,9 +23,10 @@ listed = list(dict.fromkeys([*ranked, call["template_id"]]))
 with st.columns(2)[0]:
     address.choose("Template", "template", listed, call["template_id"], drawing.template_name, resets=("request",))
 
-if drawn := data.fetch(prompt_map, request_id):
-    drawing.section("One typical request", f"{moment(drawn.request['started_at'])} · {plain(call['model'])}")
-    drawing.draw("map", "picture", drawn, rules_for(call))
+if drawn := data.configured(prompt_map, request_id):
+    title = "This request" if "request" in st.query_params else "One typical request"
+    drawing.section(title, f"{moment(call['started_at'])} · {plain(call['model'])}")
+    drawing.draw("map", "picture", drawn, data.ask(Database.explain_request, request_id).request)
 else:
     advice = "Log the request body with each call to see the prompt. The token counts still show each rebuild."
     turns = address.link("conversation", request=request_id)

@@ -2,7 +2,7 @@
 
 import streamlit as st
 
-from cachewhy.reports.summary import EXPORT_ADVICE, coverage_line
+from cachewhy.facade.pages import EXPORT_ADVICE, coverage_line
 from cachewhy.words import period
 from cachewhy_dashboard import charts, data, drawing, filters
 from cachewhy_dashboard.answers.overview import overview

@@ -2,13 +2,17 @@
 
 import streamlit as st
 
+from cachewhy.errors import ConfigError
 from cachewhy.facade import DIMENSIONS
+from cachewhy.times import duration
 from cachewhy.words import period, usd
 from cachewhy_dashboard import address, charts, data, drawing, filters
 from cachewhy_dashboard.answers.spend import CHARTED_PARTS, SOURCES, Part, breakdowns, spend
+from cachewhy_dashboard.answers.waterfall import waterfall
 from cachewhy_dashboard.paging import paged
 
 PAGE_ROWS = 50
+LENGTHS = {"24h": "The newest 24 hours", "7d": "The newest 7 days", "30d": "The newest 30 days"}
 
 within = filters.selection()
 offered = data.fetch(breakdowns, within=within)
@@ -25,6 +29,22 @@ def name_of(part: Part) -> str:
     if part.value is None:
         return "Not logged"
     return drawing.template_name(part.value) if dimension == "template_id" else part.value
+
+
+def compare_periods() -> None:
+    """The period of the filters with the one before it. Without one, the newest day, week or month."""
+    drawing.section("Why it changed", "Against the period of the same length before. A bar opens its template.")
+    compared, newest = within, data.catalogue().last_at
+    if within.since is None and newest:
+        length = asked if (asked := st.query_params.get("compare", "")) in LENGTHS else "24h"
+        with st.columns(2)[0]:
+            address.choose("Compare", "compare", list(LENGTHS), length, LENGTHS.__getitem__)
+        if length != "24h":  # which is what `cachewhy compare` takes unasked
+            compared = within._replace(since=newest - duration(length))
+    try:
+        drawing.draw("spend", "waterfall", data.ask(waterfall, compared))
+    except ConfigError:
+        drawing.notice("Neither period has a call with a time and a price, so there is nothing to compare.")
 
 
 drawing.heading("Spend", period(shown.totals["first_at"], shown.totals["last_at"]))
@@ -49,3 +69,4 @@ if [part.value for part in shown.parts] == [None]:
 places = paged(range(len(shown.parts)), PAGE_ROWS, "Rows")
 rows = [(shown.parts[n], name_of(shown.parts[n]), charts.PART_COLOURS[min(n, CHARTED_PARTS)]) for n in places]
 drawing.draw("spend", "parts", rows, shown.totals, dimension, DIMENSIONS[dimension], source == "exports")
+compare_periods()

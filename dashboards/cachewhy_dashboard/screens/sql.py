@@ -1,4 +1,4 @@
-"""Ad-hoc queries, confined by `cachewhy.store.console`."""
+"""Ad-hoc queries, each in a confined process."""
 
 from functools import partial
 from io import BytesIO, StringIO
@@ -7,8 +7,7 @@ import polars as pl
 import streamlit as st
 
 from cachewhy.errors import StoreError
-from cachewhy.reports.data import write_csv
-from cachewhy.store import console, schema
+from cachewhy.facade.pages import console, schema, write_csv
 from cachewhy.words import counted
 from cachewhy_dashboard import data, drawing, filters
 from cachewhy_dashboard.example_queries import EXAMPLES

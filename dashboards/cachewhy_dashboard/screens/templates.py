@@ -2,11 +2,11 @@
 
 import streamlit as st
 
+from cachewhy.facade.pages import usual_lifetime_seconds
 from cachewhy.words import counted, period
-from cachewhy_dashboard import address, charts, data, drawing, filters
+from cachewhy_dashboard import acceptance, address, charts, data, drawing, filters
 from cachewhy_dashboard.answers.ranking import ranking
 from cachewhy_dashboard.answers.templates import matching, request_gaps, template_history, trends
-from cachewhy_dashboard.diagnosis.rules import usual_lifetime_seconds
 from cachewhy_dashboard.paging import paged
 
 PAGE_ROWS = 100
@@ -42,7 +42,7 @@ def list_all() -> None:
 
 
 def show_one(template_id: str) -> None:
-    within, back = filters.of_template(template_id), ("Templates", address.here(template=None))
+    within, back = filters.of_template(template_id), ("Templates", address.here(template=None, accept=None))
     ranked = data.fetch(ranking, within=within)
     if not ranked.templates:
         drawing.heading(drawing.template_name(template_id), back=back)
@@ -54,6 +54,8 @@ def show_one(template_id: str) -> None:
     models = history.models[0] if len(history.models) == 1 else counted(len(history.models), "known model")
     drawing.heading(template["name"], f"{basis} · {models} · {seen}", back)
     drawing.draw("templates", "figures", template, ranked)
+    if finding := next((row for row in ranked.findings if row["finding_id"] == st.query_params.get("accept")), None):
+        acceptance.draw(finding)
     if ranked.findings:
         drawing.draw("parts", "findings", ranked.findings, is_of_one_template=True)
     drawing.draw("parts", "standing", ranked)
@@ -65,7 +67,7 @@ def show_one(template_id: str) -> None:
     drawing.draw("templates", "strip", history, template["requests"])
     left, right = st.columns(2, gap="medium")
     with left:
-        lifetime = data.fetch(usual_lifetime_seconds, within=within)
+        lifetime = data.configured(usual_lifetime_seconds, within=within)
         drawing.section("Gaps between requests", "Past the lifetime, the cache is cold.")
         if gaps := data.fetch(request_gaps, lifetime, within=within):
             charts.gaps(gaps, lifetime)

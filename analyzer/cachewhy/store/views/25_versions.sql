@@ -30,8 +30,9 @@ totals as (
 select
     template_id, -- The prompt template
     version, -- Counted from 1
-    first_at as started_at, -- Its first call
-    request_id as first_request_id, -- That call; NULL for version 1
+    case when version = 1 then first_at else started_at end
+        as started_at, -- When the edit was first seen, even before the period; for version 1, the period's first call
+    request_id as first_request_id, -- The call that showed the edit; NULL for version 1
     path, -- Where its text first differs from the version before; NULL if it does not
     change, -- The kind of change in the text, or model or markers
     was, -- The text there before; NULL where no text is kept

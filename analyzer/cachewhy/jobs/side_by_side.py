@@ -6,13 +6,13 @@ from dataclasses import dataclass, field
 from itertools import groupby, zip_longest
 from typing import NamedTuple
 
+from cachewhy.divergence.blocks import Block, blocks_of
 from cachewhy.divergence.locating import body_of
 from cachewhy.divergence.spans import Span, changed_spans, paired_blocks
 from cachewhy.store import Row
 from cachewhy.store.connection import Connection
-from cachewhy.store.lookups import call_named, request_of, stored_texts
+from cachewhy.store.lookups import call_named, known_call, request_of, stored_texts
 from cachewhy.tokens import pieces
-from cachewhy_dashboard.diagnosis.blocks import Block, blocks_of, stored_call
 
 CONTEXT_CHARACTERS = 160
 MOST_PASSAGES, MOST_HUNKS, MOST_BLOCK_ROWS = 5, 12, 120
@@ -63,19 +63,19 @@ class BlockRow(NamedTuple):
 
 
 @dataclass
-class Comparison:
-    request: Row  # its row of `requests`, with its divergence and its finding
+class SideBySide:
+    request: Row  # its row of `requests`, with its divergence
     reference: Row | None
     passages: list[Passage] = field(default_factory=list)
     blocks: list[BlockRow] = field(default_factory=list)
     more_blocks: int = 0
 
 
-def comparison(stored: Connection, request_id: str) -> Comparison:
-    call = stored_call(stored, request_id)
+def side_by_side(stored: Connection, request_id: str) -> SideBySide:
+    call = known_call(stored, request_id)
     reference = call_named(stored, call["reference_request_id"])
     request = request_of(stored, call) | {key: call[key] for key in ("path", "char_offset", "token_index", "change")}
-    found = Comparison(request, request_of(stored, reference) if reference else None)
+    found = SideBySide(request, request_of(stored, reference) if reference else None)
     if reference and call["blocks"] and reference["blocks"]:
         texts = stored_texts(stored, [call["blocks"], reference["blocks"]])
         rows = _block_rows(call, reference, blocks_of(call, texts), blocks_of(reference, texts))

@@ -1,20 +1,12 @@
-"""The changes that the What-if page offers, and their prices."""
+"""The price of one change."""
 
-from pathlib import Path
-
-from cachewhy.config import load_config
-from cachewhy.facade import Database
-from cachewhy.plans.changes import CHANGES
-from cachewhy.store import Row
-from cachewhy.store.selection import Selection
-
-TITLES = CHANGES
-DEFAULT_CHANGE = "stable-prefix"
+from cachewhy.facade import Database, Row, Selection
+from cachewhy.facade.pages import load_config
 
 
-def prediction(db: Path, change: str, within: Selection) -> list[Row]:
+def prediction(database: Database, change: str, within: Selection) -> list[Row]:
     """One row per template."""
-    return Database(db).what_if([change], None, within, load_config()).to_dicts()
+    return database.what_if([change], None, within, load_config()).to_dicts()
 
 
 def prediction_in_sum(rows: list[Row], templates: list[Row]) -> Row:

@@ -6,9 +6,6 @@ from cachewhy.divergence.locating import tool_name
 from cachewhy.prompts import layout as at
 from cachewhy.prompts.pages import Texts, role_and_body
 from cachewhy.store import Row
-from cachewhy.store.connection import Connection
-from cachewhy.store.lookups import calls_where
-from cachewhy_dashboard.answers.requests import request_named
 
 _KINDS = {at.TOOL_USE: "tool call", at.TOOL_RESULT: "tool result", at.MEDIA: "image or file"}
 
@@ -22,11 +19,6 @@ class Block(NamedTuple):
     size: int
     marker: int | None
     text: str | None  # None where no text is kept
-
-
-def stored_call(stored: Connection, request_id: str) -> Row:
-    call_no = request_named(stored, request_id)["call_no"]
-    return calls_where(stored, "call_no", [call_no])[call_no]
 
 
 def blocks_of(call: Row, texts: Texts) -> list[Block]:

@@ -1,7 +1,7 @@
 """The one way into cachewhy for the command line, the Python functions and the dashboard.
 
 `Database` has a method for each job. The dashboard also asks questions of its own: it opens `Database.reading`, queries
-the public views, and passes the connection to the functions that this module lends it.
+the public views, and passes the connection to the functions that this module and `pages` lend it.
 """
 
 from collections.abc import Sequence
@@ -44,7 +44,7 @@ from cachewhy.store.figures import (
     totals,
     usage_exports,
 )
-from cachewhy.store.lookups import template_named
+from cachewhy.store.lookups import known_call, template_named
 from cachewhy.store.selection import DIMENSIONS, EVERYTHING, Selection, filtered, grouping
 
 if TYPE_CHECKING:
@@ -131,6 +131,12 @@ class Database:
 
         with self.reading() as stored:
             return explain(stored, identifier, selection)
+
+    def explain_request(self, request_id: str) -> "RequestExplanation":
+        from cachewhy.jobs.explanation import explain_request
+
+        with self.reading() as stored:
+            return explain_request(stored, known_call(stored, request_id))
 
     def differences(self, first: str, second: str) -> "list[Divergence]":
         """Each is a stored request's id, or a JSON file with a request body."""
