@@ -184,3 +184,13 @@ def test_templates_that_open_alike_get_numbered_names(tool):
     tool.feed(logged(*(asking(cached(system)) for system in systems * 3)))
     first, *others = sorted(name for (name,) in tool.rows("select name from templates"))
     assert others == [f"{first} (2)", f"{first} (3)"]
+
+
+@pytest.mark.parametrize(("marks_rules", "later_cause"), [(False, "breakpoint_misplaced"), (True, "hit")])
+def test_markers_that_a_gateway_added_are_read_from_the_counts(tool, marks_rules, later_cause):
+    questions = [W.prose(400) for _ in range(8)]
+    system = [cached(RULES) if marks_rules else text(RULES)]
+    records = logged(*(claude(system, [said("user", cached(question))]) for question in questions))
+    unmarked = (claude([text(RULES)], [said("user", question)]) for question in questions)
+    tool.feed(record | {"request": body} for record, body in zip(records, unmarked, strict=True))
+    assert causes(tool) == ["cold_start"] + 7 * [later_cause]

@@ -70,10 +70,9 @@ def request_of(call: LoggedCall) -> Request:
             marks = {}  # they never reached the provider
     if cached and (style != "automatic" or cached > LEAST_LOSS_TOKENS):
         minimum = min(minimum, read or cached)
-    return Request(
-        call, setup, call.ready_at, call.blocks, ids, traits, call.tool_blocks, call.head_blocks, sizes_to, pins, marks,
-        minimum,
-    )  # fmt: skip
+    guessed_mark = call.head_blocks if style == "markers" and not asked and len(marks) > 1 else 0
+    blocks = (call.blocks, ids, traits, call.tool_blocks, call.head_blocks)
+    return Request(call, setup, call.ready_at, *blocks, sizes_to, pins, marks, minimum, guessed_mark)
 
 
 def serve_logged(cache: Cache, call: LoggedCall) -> tuple[Request, Outcome]:
@@ -87,7 +86,7 @@ def look_up(cache: Cache, request: Request) -> Lookup:
     logged = request.call.read_tokens
     longest = readable = read = None
     for match in cache.matches(request):
-        if match.obstacle is not Obstacle.TOO_SHORT:
+        if match.obstacle is not Obstacle.DOUBTFUL:
             longest = longest or match
         if not readable and not match.obstacle:
             readable = match

@@ -16,7 +16,7 @@ _KEPT_SHARE = 1 - ESTIMATE_ERROR
 class Obstacle(Enum):
     """What keeps a request from reading a prefix that an earlier one sent."""
 
-    TOO_SHORT = auto()
+    DOUBTFUL = auto()  # it seems too short, or its breakpoint is a guess
     EXPIRED = auto()
     NOT_READY = auto()
     OUT_OF_REACH = auto()
@@ -138,7 +138,9 @@ def timing_obstacle(now: float, ready_at: float, expires_at: float) -> Obstacle 
 
 def _obstacle(request: Request, end: int, entry: Entry) -> Obstacle | None:
     if entry.tokens < request.minimum_tokens and request.tokens_at(end) < request.minimum_tokens:
-        return Obstacle.TOO_SHORT
+        return Obstacle.DOUBTFUL
+    if not entry.is_exact and end == entry.holder.guessed_mark and not request.is_pinned(end):
+        return Obstacle.DOUBTFUL
     if not entry.ready_at <= request.call.at <= entry.expires_at:
         return timing_obstacle(request.call.at, entry.ready_at, entry.expires_at)
     return None if end in request.marks or can_find(request, end) else Obstacle.OUT_OF_REACH

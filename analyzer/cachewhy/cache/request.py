@@ -52,6 +52,7 @@ class Request(msgspec.Struct, frozen=True, eq=False, gc=False):
     pins: tuple[tuple[int, int], ...]  # sizes whose token counts are known. The last is the whole prompt
     marks: dict[int, int]  # each breakpoint's lifetime code, by its end, in order
     minimum_tokens: int
+    guessed_mark: int = 0  # a breakpoint that the log does not show, and that only a read can prove
     # Where the log and the model disagree, these make the model follow the log. See `calibration`.
     least_read_tokens: int = 0
     most_read_tokens: int = sys.maxsize

@@ -12,7 +12,7 @@ from cachewhy.causes.cause import Profile
 from cachewhy.causes.verdict import Verdict
 from cachewhy.plans.arrangement import Arrangement, arranged, markers_for
 from cachewhy.plans.cutter import Cutter
-from cachewhy.plans.plan import NOWHERE, OWN_BUT_LAST, Plan
+from cachewhy.plans.plan import NOWHERE, OWN, OWN_BUT_LAST, Plan
 from cachewhy.plans.stencil import Stencil
 from cachewhy.plans.tools import Toolbox
 from cachewhy.prompts.layout import LONG_LIVED, SHORT_LIVED, pack_ids
@@ -73,7 +73,7 @@ def marked(request: Request, where: Arrangement, plan: Plan, workshop: Workshop)
         if plan.long_through is not None:
             is_long = plan.long_through != NOWHERE and has_long_lifetime(request)
         marks = implicit_marks(marks, count, plan.is_explicit or is_explicit(request), is_long)
-    return replace(request, marks=marks)
+    return replace(request, marks=marks, guessed_mark=request.guessed_mark * (OWN in plan.places))
 
 
 def _in_pieces(request: Request, where: Arrangement) -> Request:
