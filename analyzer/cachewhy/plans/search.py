@@ -138,7 +138,7 @@ class _Search:
         )
         if self._may_be_long:
             inner = (INSTRUCTIONS,) if plan.places == (OWN,) else plan.places[:-1]
-            for place in (*inner, EVERYWHERE) if self._style == "markers" else (EVERYWHERE,):
+            for place in (EVERYWHERE, *inner) if self._style == "markers" else (EVERYWHERE,):
                 if self._is_cheaper(longer := replace(plan, long_through=place), best, HAIR / 2):
                     best = longer
         return best
