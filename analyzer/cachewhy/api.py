@@ -8,7 +8,7 @@ from pathlib import Path
 
 import polars as pl
 
-from cachewhy.checks.faults import Fault
+from cachewhy.checks.results import Fault
 from cachewhy.config import load_config
 from cachewhy.errors import InputError
 from cachewhy.facade import Database, Location, Selection, filtered

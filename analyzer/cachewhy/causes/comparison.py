@@ -95,6 +95,7 @@ def _shared_sizes(
         # Behind the last breakpoint, passages that two requests happen to share are no broken prefix.
         is_uncached = not continues and 0 < request.last_mark <= new
         start, anywhere = shared_bytes(was, now, only_at_the_ends=is_uncached)
+        size = min(size, 2 * len(now))  # two images have their wrapping in common, but none of their weight
         shared += size * anywhere // len(now)
         if new == old == first:
             lead = size * start // len(now)

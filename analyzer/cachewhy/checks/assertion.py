@@ -5,8 +5,10 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-from cachewhy.checks.faults import Checker, CheckResult, headline
+from cachewhy.checks.checker import Checker
+from cachewhy.checks.results import CheckResult, headline
 from cachewhy.config import load_config
+from cachewhy.errors import InputError
 from cachewhy.ingest.bodies import sent_from
 from cachewhy.words import printable
 
@@ -17,6 +19,8 @@ def assert_cacheable(requests: Iterable[dict[str, Any]], *, config: str | Path |
     What cannot be judged, such as a single request, is a warning.
     """
     __tracebackhide__ = True  # pytest then points at the caller
+    if isinstance(requests, dict | str | Path):
+        raise InputError("`assert_cacheable` takes a list of request bodies. For a file, call `cachewhy.check(path)`.")
     checker = Checker(load_config(config))
     checker.check(sent_from(body, f"request {number}") for number, body in enumerate(requests, 1))
     if checker.result.faults:
@@ -28,10 +32,14 @@ def assert_cacheable(requests: Iterable[dict[str, Any]], *, config: str | Path |
 def _lines(result: CheckResult) -> Iterator[str]:
     yield headline(result)
     for fault in result.faults:
-        yield printable(f"{fault.cause} in {fault.origin}, at {fault.path}: {fault.summary}")
+        place = f", at {fault.path}" if fault.path else ""
+        yield printable(f"{fault.cause} in {fault.origin}{place}: {fault.summary}")
         if fault.was is not None and fault.now is not None:
             yield f"    was  {printable(fault.was)}"
             yield f"    now  {printable(fault.now)}"
             if fault.caret is not None:
                 yield f"         {' ' * len(printable(fault.now[: fault.caret]))}^"
-        yield f"Fix: {fault.fix}"
+        yield printable(f"Fix: {fault.fix}")
+        for label, lines in (("before", fault.fix_before), ("after", fault.fix_after)):
+            for number, line in enumerate(lines.split("\n") if lines else ()):
+                yield f"    {'' if number else label:8}{printable(line)}"

@@ -3,14 +3,25 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+import msgspec
+
 from cachewhy.cache.policies import MOST_MARKERS
 from cachewhy.cache.request import LoggedCall
 from cachewhy.calls import TOP_LEVEL_MARKER
-from cachewhy.prompts.layout import LONG_LIVED, SHORT_LIVED, WIDTH, block_ids, block_path, markers
+from cachewhy.plans.items import can_carry_marker
+from cachewhy.prompts.layout import (
+    KIND_MASK,
+    LONG_LIVED,
+    SHORT_LIVED,
+    TEXT,
+    block_ids,
+    block_path,
+    block_traits,
+    markers,
+)
 from cachewhy.prompts.pages import Texts, role_and_body
 
 CAUSE = "invalid_markers"
-_THINKING = (b'{"type":"thinking"', b'{"type":"redacted_thinking"', b'{"reasoningContent"')
 
 
 class Refusal(NamedTuple):
@@ -22,7 +33,7 @@ class Refusal(NamedTuple):
 def refusals(call: LoggedCall, texts: Texts) -> Iterator[Refusal]:
     if call.setup.rules.style != "markers":
         return  # OpenAI ignores the markers that it has no use for
-    marks, ids = markers(call.layout), block_ids(call.blocks)
+    marks, ids, traits = markers(call.layout), block_ids(call.blocks), block_traits(call.layout)
 
     def path(end: int) -> str:
         return block_path(call.dialect, call.layout, end - 1)
@@ -36,8 +47,10 @@ def refusals(call: LoggedCall, texts: Texts) -> Iterator[Refusal]:
         yield Refusal(path(late[0]), summary, "Give the long lifetime to the earlier markers, or to none after them.")
     is_top_level = call.flags & TOP_LEVEL_MARKER
     for end in marks:
-        content = role_and_body(texts(ids[end - 1]) or b"\0?")[1]
-        if (not content or content.startswith(_THINKING)) and not (is_top_level and end * WIDTH == len(call.blocks)):
+        content = role_and_body(texts(ids[end - 1]) or b"")[1]
+        item = {"text": content.decode()} if traits[end - 1] & KIND_MASK == TEXT else msgspec.json.decode(content)
+        # A top-level marker finds the last block that can carry it.
+        if not can_carry_marker(item) and not (is_top_level and end == len(ids)):
             yield Refusal(path(end), "A thinking block or an empty text has a marker.", "Mark the block before it.")
     if is_top_level and call.dialect == "converse":
         yield Refusal("cache_control", "Converse takes no top-level marker.", "Add a cachePoint to the last message.")

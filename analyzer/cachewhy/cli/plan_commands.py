@@ -1,5 +1,6 @@
 """The commands that find the cheapest layout, apply it, and check requests before they ship."""
 
+import json
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -59,13 +60,13 @@ def apply(
     """
     from cachewhy.ingest.bodies import bodies_in
     from cachewhy.plans.saved import load_plan
-    from cachewhy.reports.data import as_json
 
     saved, changed, count = load_plan(plan, config=config), 0, 0
     for sent in bodies_in(file):
-        body = saved.apply(sent.body) if isinstance(sent.body, dict) else sent.body
-        changed, count = changed + (body != sent.body), count + 1
-        print(as_json(body))
+        # Compared as text, since a plan may change only the order of keys.
+        before, after = (json.dumps(body, separators=(",", ":")) for body in (sent.body, saved.apply(sent.body)))
+        changed, count = changed + (after != before), count + 1
+        print(after)
     print(f"Changed {changed:,} of {count:,} requests.", file=sys.stderr)
 
 

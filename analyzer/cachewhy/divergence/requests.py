@@ -1,5 +1,7 @@
 """Lists the changes between two stored requests."""
 
+from itertools import pairwise
+
 from cachewhy.divergence.locating import Divergence, body_of, locate
 from cachewhy.divergence.spans import differences
 from cachewhy.divergence.text import common_prefix
@@ -8,6 +10,7 @@ from cachewhy.prompts.pages import Texts
 from cachewhy.store import Row
 
 MOST_DIFFERENCES = 10
+_SLOT_CHARACTERS = 500
 
 
 def first_difference(now: Row, was: Row, texts: Texts) -> Divergence:
@@ -36,4 +39,11 @@ def later_changes(call: Row, reference: Row | None, texts: Texts) -> list[Diverg
     is_turn = call["continues_conversation"]  # otherwise what follows is another conversation
     end = len(reference["blocks"]) // WIDTH if is_turn else max(call["head_blocks"], call["shared_blocks"] + 1)
     cacheable = max(markers(call["layout"]), default=end)
-    return changes_between(call, reference, min(end, cacheable), texts)[1:]
+    changes = changes_between(call, reference, min(end, cacheable), texts)
+    return [change for before, change in pairwise(changes) if not _is_same_slot(before, change)]
+
+
+def _is_same_slot(before: Divergence, change: Divergence) -> bool:
+    """Two passages that fill one slot have words in common by chance, and so differ in many places."""
+    is_near = before.path == change.path and (change.char_offset or 0) - (before.char_offset or 0) < _SLOT_CHARACTERS
+    return is_near and "text" in (before.change, change.change)

@@ -7,18 +7,22 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from cachewhy.calls import Call
 from cachewhy.errors import InputError
+from cachewhy.ingest.apis.responses import as_response, call_of
 
-_SPACE = re.compile(r"\s*")
+_NOT_SPACE = re.compile(r"\S")
 
 
 class Sent(NamedTuple):
     body: Any
     origin: str  # for messages, such as `requests.jsonl, line 3`
-    record: Any = None  # the log's whole record, where the body came from one
+    url: str | None = None  # these two only from a log's record
+    usage: Call | None = None
 
 
 def bodies_in(path: str | Path) -> Iterator[Sent]:
+    """The bodies in a file, or with `-` in standard input."""
     try:
         text = sys.stdin.buffer.read().decode("utf-8-sig") if str(path) == "-" else Path(path).read_text("utf-8-sig")
     except UnicodeDecodeError:
@@ -26,12 +30,14 @@ def bodies_in(path: str | Path) -> Iterator[Sent]:
     except OSError as error:
         raise InputError(f"{path} cannot be read: {error.strerror}.") from None
     decoder, start, line = json.JSONDecoder(), 0, 1
-    while (begin := _SPACE.match(text, start).end()) < len(text):  # type: ignore[union-attr]
+    while found := _NOT_SPACE.search(text, start):
+        begin = found.start()
         line += text.count("\n", start, begin)
         try:
             value, start = decoder.raw_decode(text, begin)
         except (ValueError, RecursionError) as error:
-            raise InputError(f"{path}, line {line}: not JSON ({error}). Give one request body a line.") from None
+            reason = getattr(error, "msg", "too deep or too long a value")
+            raise InputError(f"{path}, line {line}: not JSON ({reason}). Give one request body a line.") from None
         if isinstance(value, list):
             yield from (sent_from(one, f"{path}, item {number}") for number, one in enumerate(value, 1))
         else:
@@ -40,5 +46,15 @@ def bodies_in(path: str | Path) -> Iterator[Sent]:
 
 
 def sent_from(value: Any, origin: str) -> Sent:
-    is_record = isinstance(value, dict) and isinstance(value.get("request"), dict)
-    return Sent(value["request"], origin, value) if is_record else Sent(value, origin)
+    """From a body, or from a log's record that holds one."""
+    if not (isinstance(value, dict) and isinstance(value.get("request"), dict)):
+        return Sent(value, origin)
+    url = value.get("url")
+    return Sent(value["request"], origin, url if isinstance(url, str) else None, _usage_in(value.get("response")))
+
+
+def _usage_in(response: object) -> Call | None:
+    try:
+        return call_of(as_response(response)) if response else None
+    except (ValueError, TypeError, LookupError, AttributeError):
+        return None  # the body can be judged without it

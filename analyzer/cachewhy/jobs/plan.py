@@ -20,11 +20,12 @@ from cachewhy.pipeline.stored_calls import StoredCalls
 from cachewhy.pipeline.wording import word_findings
 from cachewhy.plans.frameworks import Framework, find_framework, framework_named
 from cachewhy.plans.saved import SavedPlan, SavedTemplate
+from cachewhy.plans.stencil import block_key
 from cachewhy.plans.steps import Layout
 from cachewhy.prompts.layout import markers
 from cachewhy.prompts.spool import TextSpool
 from cachewhy.providers.rules import Rulebook
-from cachewhy.store import Row, plans
+from cachewhy.store import Row, plans, traffic
 from cachewhy.store.connection import Connection
 from cachewhy.store.database import Location, reading
 from cachewhy.store.lookups import calls_where, stored_texts
@@ -100,16 +101,20 @@ def plan(
                 assessed = assess(stored, templates, inf, calls, config, workers, markers_only)
                 found |= _open_findings(stored, assessed, selected, config, chosen)
         texts = stored_texts(stored, (one.example["blocks"] for one in found.values()))
-    rows, saved = [], []
-    for cost in costs:
-        rows.append(row := _row(cost, own := found.get(cost.template_id), markers_only))
-        if own and own.layout and own.can_edit and (template := _saved(own.example, own.layout, rulebook)):
-            saved.append(template)
+        saved = {
+            template_id: template
+            for template_id, one in found.items()
+            if one.layout and one.can_edit and (template := _saved(one.example, one.layout, rulebook))
+        }
+        others = map(block_key, traffic.wordings_apart_from(stored, list(saved)))
+    rows = [_row(cost, found.get(cost.template_id), markers_only) for cost in costs]
+    for row in rows:
+        if (template := saved.get(row.template_id)) and (layout := found[row.template_id].layout):
             row.can_apply, row.moves_text = True, template.plan.moves_text
-            row.before, row.after = diff_for(
-                own.example, own.layout, range(len(own.layout.steps)), texts, rulebook
-            ) or (None, None)
-    return Plans(sorted(rows, key=lambda row: (-(row.saving_usd or 0), row.template)), SavedPlan(saved, config))
+            diff = diff_for(found[row.template_id].example, layout, range(len(layout.steps)), texts, rulebook)
+            row.before, row.after = diff or (None, None)
+    rows.sort(key=lambda row: (-(row.saving_usd or 0), row.template))
+    return Plans(rows, SavedPlan([saved[row.template_id] for row in rows if row.can_apply], config, others))
 
 
 def _open_findings(

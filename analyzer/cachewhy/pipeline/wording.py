@@ -12,7 +12,7 @@ from cachewhy.causes.unknown import what_to_log
 from cachewhy.config import Config
 from cachewhy.divergence.requests import later_changes
 from cachewhy.pipeline.examples import diff_for, evidence_of
-from cachewhy.plans.advice import Action, actions_of, counted_actions, worded
+from cachewhy.plans.advice import Action, actions_of, counted_actions, shape_of, worded
 from cachewhy.plans.frameworks import Framework, find_framework
 from cachewhy.plans.steps import Layout
 from cachewhy.prompts.pages import Texts
@@ -83,7 +83,8 @@ def _wording(
     actions: list[Action] = []
     for number in finding.last_steps:
         if layout:
-            actions += actions_of(layout.steps[number].kinds, layout.steps[number].plan, layout.stencil, evidence)
+            step, shape = layout.steps[number], shape_of(call["dialect"], call["layout"] or b"", call["flags"])
+            actions += actions_of(step.kinds, step.plan, layout.stencil, evidence, shape)
         else:
             actions += counted_actions(COUNTED_STEPS[number].name, evidence)
     is_editable = layout and (not framework or framework.can_edit_requests)

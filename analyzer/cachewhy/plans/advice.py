@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
+from cachewhy.calls import TOP_LEVEL_MARKER
 from cachewhy.causes import HABITS
 from cachewhy.causes.cause import Evidence
 from cachewhy.causes.no_breakpoint import DROPPED_MARKERS
@@ -10,9 +11,11 @@ from cachewhy.plans.frameworks import Framework
 from cachewhy.plans.plan import COMMON, EVERYWHERE, FIXED, INSTRUCTIONS, NOWHERE, OWN, PREVIOUS_TURN, TURN, Plan
 from cachewhy.plans.stencil import Stencil
 from cachewhy.plans.steps import LIFETIME, MOVE, PLACE, SORT
+from cachewhy.prompts.layout import FORM_MASK, SYSTEM_STRING, block_traits, markers
 from cachewhy.words import counted, spoken
 
 CHECK_ANSWERS = "This changes the prompt, so check the model's answers."
+_STABILISING_HABITS = ("fixed-tools", "keep-history", "steady-text")
 _PLACES = {
     COMMON: "the end of the text that other templates open with too",
     FIXED: "the end of the fixed text",
@@ -31,16 +34,33 @@ class Action(NamedTuple):
     is_habit: bool = False
 
 
-def actions_of(kinds: Iterable[str], plan: Plan, stencil: Stencil, evidence: Evidence) -> list[Action]:
+class Shape(NamedTuple):
+    """What about a request decides how a change can be made in it."""
+
+    has_markers: bool = False
+    has_top_level_marker: bool = False
+    has_instructions_field: bool = False  # of the Responses API, which can hold no breakpoint
+
+
+def shape_of(dialect: str, layout: bytes, flags: int) -> Shape:
+    has_string = any(traits & FORM_MASK == SYSTEM_STRING for traits in block_traits(layout))
+    return Shape(bool(markers(layout)), bool(flags & TOP_LEVEL_MARKER), has_string and dialect == "responses")
+
+
+def actions_of(kinds: Iterable[str], plan: Plan, stencil: Stencil, evidence: Evidence, shape: Shape) -> list[Action]:
     found: list[Action] = []
     for kind in kinds:
-        if kind in HABITS:
-            what_if = kind if kind not in ("fixed-tools", "keep-history", "steady-text") else "stable-prefix"
-            found.append(Action(kind, what_if, HABITS[kind].advise(evidence), is_habit=True))
+        if kind == SORT:
+            found += _sorting(plan)
+        elif kind == MOVE:
+            found.append(_moving(plan, stencil, evidence, shape))
+        elif kind == PLACE:
+            found += _placing(plan, stencil, evidence, shape)
+        elif kind == LIFETIME:
+            found += _lifetimes(plan, stencil, evidence)
         else:
-            found += {SORT: _sorting, MOVE: _moving, PLACE: _placing, LIFETIME: _lifetimes}[kind](
-                plan, stencil, evidence
-            )
+            what_if = "stable-prefix" if kind in _STABILISING_HABITS else kind
+            found.append(Action(kind, what_if, HABITS[kind].advise(evidence), is_habit=True))
     return found
 
 
@@ -58,7 +78,7 @@ def counted_actions(name: str, evidence: Evidence) -> list[Action]:
         return [Action("mark-turns", name, f"Add a cache breakpoint to {_PLACES[TURN]} on every turn.")]
     if name in ("long-ttl", "short-ttl"):
         return list(_lifetimes(Plan(long_through=EVERYWHERE if name == "long-ttl" else NOWHERE), Stencil(), evidence))
-    return actions_of(["keep-history" if name == "stable-prefix" else name], Plan(), Stencil(), evidence)
+    return actions_of(["keep-history" if name == "stable-prefix" else name], Plan(), Stencil(), evidence, Shape())
 
 
 def worded(actions: list[Action], framework: Framework | None, provider: str | None) -> str:
@@ -77,63 +97,80 @@ def _plain(actions: list[Action]) -> str:
     return " ".join([*dict.fromkeys(action.words for action in actions if action.words), *check])
 
 
-def _sorting(plan: Plan, _: Stencil, __: Evidence) -> Iterator[Action]:
+def _sorting(plan: Plan) -> Iterator[Action]:
     if plan.sorts_tools:
         yield Action("sort-tools", "sort-tools", "Sort the tools by name before every request.")
     if plan.sorts_keys:
         yield Action("sort-tools", "sort-tools", "Serialise the tools with their keys in one fixed order.")
 
 
-def _moving(plan: Plan, stencil: Stencil, evidence: Evidence) -> Iterator[Action]:
+def _moving(plan: Plan, stencil: Stencil, evidence: Evidence, shape: Shape) -> Action:
     last = [rank for rank in plan.moved if rank in stencil.goes_last]
     what = "the changing text" if len(plan.moved) == 1 else f"each of the {len(plan.moved)} changing parts"
-    own_block = "" if evidence.rules.style == "automatic" else " into a block of its own,"
+    keeps_markers = shape.has_markers and OWN in plan.places and evidence.rules.style != "automatic"
     if len(last) == len(plan.moved):
-        words = f"Move {what} to the very end of the prompt, after the newest message."
+        words = f"Move {what} to the very end of the prompt, after the newest message"
+        words += " and its breakpoint." if keeps_markers and not shape.has_top_level_marker else "."
     else:
-        words = f"Move {what}{own_block} behind the text that outlasts it."
-        words += " What changes on every call goes to the very end, after the newest message." * bool(last)
-    yield Action("move-text", "stable-prefix", words)
+        words = f"Move {what} behind the text that outlasts it"
+        words += ", and keep the breakpoint before it." if keeps_markers and not shape.has_top_level_marker else "."
+        if last:
+            words += " What changes on every call goes to the very end, after the newest message."
+    if last and keeps_markers and shape.has_top_level_marker:
+        words += " The top-level cache_control would then mark it, so mark the newest message instead."
+    return Action("move-text", "stable-prefix", words)
 
 
-def _placing(plan: Plan, stencil: Stencil, evidence: Evidence) -> Iterator[Action]:
+def _placing(plan: Plan, stencil: Stencil, evidence: Evidence, shape: Shape) -> Iterator[Action]:
     if evidence.verdict.detail == DROPPED_MARKERS:
-        yield Action(
-            "", "mark-each-turn", "Check that the gateway passes cache markers on for this model's name or alias."
-        )
+        words = "Check that the gateway passes cache markers on for this model's name or alias."
+        yield Action("", "mark-each-turn", words)
         return
-    places = [place for place in plan.places if place != OWN]
-    if not places:
+    if places := [place for place in plan.places if place != OWN]:
+        is_removal = evidence.verdict.cause in ("hit", "cold_start")  # nothing missed, so a write was never read
+        if is_removal:
+            what_if = "remove-last-breakpoint"
+        elif evidence.verdict.cause == "lookback_exceeded":
+            what_if = "middle-breakpoint"
+        else:
+            what_if = "mark-each-turn" if TURN in places else "mark-shared-prefix"
+        names = ["remove-marker"] if is_removal else dict.fromkeys(_marking(place, stencil) for place in places)
+        words = _placing_words(places, plan, stencil, evidence, shape)
+        yield from (Action(name, what_if, words) for name in names)
+    elif shape.has_markers and not plan.places:
         yield Action("remove-marker", "no-caching", "Remove the cache breakpoints.")
-    else:
-        only = "" if OWN in plan.places else ". Remove any other"
-        listed = [_place(place, plan) for place in places]
-        listing = ", and at ".join(listed)
-        names = dict.fromkeys(_marking(place, stencil) for place in places)
-        is_removal = evidence.verdict.cause in ("hit", "cold_start")
-        what_if = (
-            "remove-last-breakpoint" if is_removal else "mark-each-turn" if TURN in places else "mark-shared-prefix"
-        )
-        what_if = "middle-breakpoint" if evidence.verdict.cause == "lookback_exceeded" else what_if
-        for name in ["remove-marker"] if is_removal else names:
-            yield Action(name, what_if, f"Put a cache breakpoint at {listing}{only}.")
     if plan.is_explicit:
-        yield Action(
-            "explicit-mode", "remove-last-breakpoint", "Turn the provider's own breakpoint off, with explicit mode."
-        )
+        words = 'Turn the provider\'s own breakpoint off: set prompt_cache_options.mode to "explicit".'
+        yield Action("explicit-mode", "remove-last-breakpoint", words)
+
+
+def _placing_words(places: list[int], plan: Plan, stencil: Stencil, evidence: Evidence, shape: Shape) -> str:
+    listing = ", and at ".join(dict.fromkeys(_place(place, plan, stencil) for place in places))
+    words = f"Put a cache breakpoint at {listing}."
+    if min(places) < INSTRUCTIONS and evidence.verdict.char_offset and evidence.verdict.cause == "prefix_changed":
+        words += " Where that is inside a block of text, split the block in two."
+    if shape.has_markers and OWN not in plan.places:
+        words += " Remove any other" + (", and the top-level cache_control." if shape.has_top_level_marker else ".")
+    if shape.has_instructions_field and min(places) <= INSTRUCTIONS and not stencil.message_count:
+        words += " The instructions field cannot hold one, so open the input with its text, as a developer message."
+    return words
 
 
 def _marking(place: int, stencil: Stencil) -> str:
     return "mark-turns" if place >= PREVIOUS_TURN else "mark-shared" if stencil.message_count else "mark-instructions"
 
 
-def _place(place: int, plan: Plan) -> str:
+def _place(place: int, plan: Plan, stencil: Stencil) -> str:
     if place == TURN and plan.passing_blocks:
         return f"the last block that the next turn repeats ({counted(plan.passing_blocks, 'block')} before the end)"
-    return _PLACES.get(place, "the end of the text that several calls share (a tenant's, or a document)")
+    if place in _PLACES:
+        return _PLACES[place]
+    if place in stencil.shared:
+        return "the end of each part that recurs in some calls, such as a tenant's text or a document"
+    return "the end of the text that stays the same within a conversation"
 
 
-def _lifetimes(plan: Plan, _: Stencil, evidence: Evidence) -> Iterator[Action]:
+def _lifetimes(plan: Plan, stencil: Stencil, evidence: Evidence) -> Iterator[Action]:
     rules = evidence.rules
     if plan.long_through == NOWHERE:
         if plan.places:
@@ -144,7 +181,7 @@ def _lifetimes(plan: Plan, _: Stencil, evidence: Evidence) -> Iterator[Action]:
         )
     elif plan.long_through is not None:
         is_all = plan.long_through == EVERYWHERE
-        where = "" if is_all else f" up to {_place(plan.long_through, plan)}, and the default one after it"
+        where = "" if is_all else f" up to {_place(plan.long_through, plan, stencil)}, and the default one after it"
         lifetime = spoken(rules.long_lifetime_seconds or 0)
         words = f"Use the lifetime of {lifetime}{where}. The saving is net of its dearer writes."
         words += " Only the Responses API offers it." * (rules.style == "implicit")

@@ -65,7 +65,9 @@ def arranged(request: Request, moved: tuple[int, ...], cutter: Cutter | None, ad
     else:
         opening = [Placed(piece, block, block) for block, pieces in enumerate(cuts) for piece in pieces]
     more = len(opening) - len(cuts)
-    marks = {end + more if end > len(cuts) else _after_unmoved(opening, end): code for end, code in own.items()}
+    marks: dict[int, int] = {}
+    for end, code in own.items():  # of two that come to one end, the earlier has the longer lifetime
+        marks.setdefault(end + more if end > len(cuts) else _after_unmoved(opening, end), code)
     marks.pop(0, None)
     head_end = len(opening)
     while head_end and opening[head_end - 1].host >= request.head_blocks:

@@ -1,22 +1,24 @@
 """Shows a plan as the few lines of one request that it changes."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from difflib import SequenceMatcher
 from typing import Any, NamedTuple
 
 from cachewhy.cache.request import LoggedCall
 from cachewhy.divergence.locating import name_of_tool
 from cachewhy.ingest.apis.requests import PromptReader
-from cachewhy.plans.bodies import Json, body_of, call_of
+from cachewhy.plans.bodies import body_of, read_body
+from cachewhy.plans.items import Json, objects_in, without_marker
 from cachewhy.plans.plan import AS_LOGGED, Plan
 from cachewhy.plans.rewriter import rewritten
 from cachewhy.plans.stencil import Stencil
 from cachewhy.prompts.pages import Texts
 from cachewhy.providers.rules import Rulebook
 
-MOST_LINES = 8
-_EDGE_CHARACTERS, _VALUE_CHARACTERS = 24, 90
+MOST_LINES, _MOST_NAMES = 10, 6
+_EDGE_CHARACTERS, _WHOLE_CHARACTERS = 22, 60  # what is shown of each end of a long text, and what is not cut at all
+_MOST_PASSAGES = 3
 
 
 class Diff(NamedTuple):
@@ -26,105 +28,142 @@ class Diff(NamedTuple):
     after: str
 
 
+class _Line(NamedTuple):
+    path: str
+    value: Any
+    context: str = ""  # what else must be equal for the line to be unchanged. Its path may shift
+
+
 def stored_diff(
     call: LoggedCall, texts: Texts, rulebook: Rulebook, stencil: Stencil, plan: Plan, earlier: Plan = AS_LOGGED
 ) -> Diff | None:
     """What `plan` changes in a stored call beyond what `earlier` does. None if nothing, or if its text is not kept."""
     reader = PromptReader()
-    if not (body := body_of(call, texts)) or not (read := call_of(body, reader, rulebook, call.setup.provider)):
+    if not (body := body_of(call, texts)) or not (read := read_body(body, reader, rulebook, call.setup.provider)):
         return None
-    before, after = (rewritten(body, read[0], reader.splitter.payloads.get, one, stencil) for one in (earlier, plan))
+    before, after = (rewritten(body, read.call, reader.splitter.payloads.get, one, stencil) for one in (earlier, plan))
     return diff_of(before, after)
 
 
 def diff_of(before: Json, after: Json) -> Diff | None:
-    old, new = list(_leaves(before)), list(_leaves(after))
-    # Text that has become an item of its own is what the reader must be able to find in the long text it left.
-    old_texts = {text for _, value in old for text in _texts(value)}
-    shown = [
-        text
-        for _, value in new
-        for text in _texts(value)
-        if text not in old_texts and len(text) < 20 * _VALUE_CHARACTERS
-    ]
-    shown += [line for text in old_texts for line in _lines_moved(text, new)]
-    old_values, new_values = ([json.dumps(value) for _, value in lines] for lines in (old, new))
-    matcher = SequenceMatcher(None, old_values, new_values, autojunk=False)
-    changes = [opcode for opcode in matcher.get_opcodes() if opcode[0] != "equal"]
+    if before is after:
+        return None
+    old, new = list(_lines(before)), list(_lines(after))
+    old_keys, new_keys = ([(repr(line.value), line.context) for line in lines] for lines in (old, new))
+    matcher = SequenceMatcher(None, old_keys, new_keys, autojunk=False)
+    changes = [one for one in matcher.get_opcodes() if one[0] != "equal"]
     removed = [line for _, start, stop, _, _ in changes for line in old[start:stop]]
     added = [line for _, _, _, start, stop in changes for line in new[start:stop]]
-    return Diff(_written(removed, shown), _written(added, shown)) if changes else None
+    if key_order := _reordered_keys(before, after):
+        removed, added = [key_order[0], *removed], [key_order[1], *added]
+    if not (removed or added):
+        return None
+    passages = list(_passages(_texts(removed), _texts(added)))
+    return Diff(_written(removed, passages), _written(added, passages))
 
 
-def _leaves(body: Json) -> Iterator[tuple[str, Any]]:
-    for key, value in body.items():
-        if key in ("tools", "toolConfig"):
-            path, tools = ("tools", value) if key == "tools" else ("toolConfig.tools", value["tools"])
-            yield from _tool_leaves(path, tools)
-        elif key in ("messages", "input") and isinstance(value, list):
-            for number, message in enumerate(value):
-                if isinstance(content := message.get("content"), list):
-                    yield from ((f"{key}[{number}].content[{index}]", item) for index, item in enumerate(content))
-                else:
-                    yield (f"{key}[{number}].content", content) if content else (f"{key}[{number}]", message)
-        elif isinstance(value, list):
-            yield from ((f"{key}[{index}]", item) for index, item in enumerate(value))
-        else:
-            yield key, value
-
-
-def _tool_leaves(path: str, tools: list[Json]) -> Iterator[tuple[str, Any]]:
-    defined = [tool for tool in tools if "cachePoint" not in tool]
-    yield path, [name_of_tool(tool) for tool in defined]
+def _lines(body: Json) -> Iterator[_Line]:
+    """The parts of a body that a plan can change, in the prompt's order."""
+    path, tools = _tools(body)
+    if tools:
+        yield _Line(path, [name_of_tool(tool) for tool in tools if "cachePoint" not in tool])
     for index, tool in enumerate(tools):
-        if marker := {key: value for key, value in tool.items() if key in ("cache_control", "cachePoint")}:
-            yield f"{path}[{index}]", marker
-    first = min(defined, key=name_of_tool, default={})
-    schema = first.get("input_schema") or (first.get("function") or first).get("parameters") or {}
-    yield f"the properties of {name_of_tool(first)}", list(schema.get("properties", ()))
+        yield from _marker_lines(f"{path}[{index}]", tools[index - ("cachePoint" in tool)], tool, name_of_tool)
+    for key in ("system", "instructions"):
+        yield from _content_lines(key, body.get(key))
+    for key in ("messages", "input"):
+        if isinstance(body.get(key), str):
+            yield from _content_lines(key, body[key])
+        for number, message in enumerate(objects_in(body.get(key))):
+            if "role" in message:
+                yield _Line(f"{key}[{number}].role", message["role"])
+            for part in ("content", "output"):
+                yield from _content_lines(f"{key}[{number}].{part}", message.get(part))
+            yield from _marker_lines(f"{key}[{number}]", message, message, _content_of)
+    yield from (_Line(key, value) for key, value in body.items() if "cache" in key)
 
 
-def _texts(value: Any) -> list[str]:
-    text = value.get("text") if isinstance(value, dict) else value
-    return [text] if isinstance(text, str) else []
+def _tools(body: Json) -> tuple[str, list[Json]]:
+    if isinstance(config := body.get("toolConfig"), dict):
+        return "toolConfig.tools", objects_in(config.get("tools"))
+    key = "tools" if body.get("tools") else "functions"
+    return key, objects_in(body.get(key))
 
 
-def _lines_moved(text: str, new: list[tuple[str, Any]]) -> list[str]:
-    """Where a string stays one string: its last line, if that stood elsewhere before."""
-    ends = (
-        other.rstrip().rpartition("\n")[2]
-        for _, value in new
-        for other in _texts(value)
-        if other != text and other[:40] in text
-    )
-    return [end for end in ends if end and end in text and not text.rstrip().endswith(end)]
+def _content_lines(path: str, content: object) -> Iterator[_Line]:
+    if isinstance(content, str):
+        yield _Line(path, content, "string")
+    items = objects_in(content)
+    for index, item in enumerate(items):
+        if isinstance(item.get("text"), str):
+            yield _Line(f"{path}[{index}].text", item["text"])
+        elif "cachePoint" not in item:
+            kind = {"type": item["type"]} if "type" in item else dict.fromkeys(item, "…")
+            yield _Line(f"{path}[{index}]", kind, _content_of(item))
+        yield from _marker_lines(f"{path}[{index}]", items[index - ("cachePoint" in item)], item, _content_of)
 
 
-def _written(lines: list[tuple[str, Any]], shown: list[str]) -> str:
-    written = [
-        f"{path}: {json.dumps(_shortened(value, shown), ensure_ascii=False)}" for path, value in lines[:MOST_LINES]
-    ]
-    more = [f"and {len(lines) - MOST_LINES} more"] * (len(lines) > MOST_LINES)
+def _content_of(item: Json) -> str:
+    return repr(without_marker(item))
+
+
+def _marker_lines(path: str, marked: Json, carrier: Json, identify: Callable[[Json], str]) -> Iterator[_Line]:
+    """In Converse the `carrier` of a marker is the item after the one that it marks."""
+    for key in ("cache_control", "prompt_cache_breakpoint", "cachePoint"):
+        if carrier.get(key):
+            yield _Line(f"{path}.{key}", carrier[key], identify(marked))
+
+
+def _reordered_keys(before: Json, after: Json) -> tuple[_Line, _Line] | None:
+    """One object whose keys change places stands for all of them."""
+    (path, old), (_, new) = _tools(before), _tools(after)
+    by_name = {name_of_tool(tool): without_marker(tool) for tool in new}
+    waiting = [(f"{path}[{n}]", without_marker(tool), by_name.get(name_of_tool(tool))) for n, tool in enumerate(old)]
+    for place, one, other in waiting:
+        if isinstance(one, dict) and isinstance(other, dict) and one == other:
+            if list(one) != list(other):
+                return _Line(f"keys of {place}", list(one)), _Line(f"keys of {place}", list(other))
+            waiting += [(f"{place}.{key}", one[key], other[key]) for key in one]
+    return None
+
+
+def _texts(lines: list[_Line]) -> list[str]:
+    return [line.value for line in lines if isinstance(line.value, str) and not line.path.endswith(".role")]
+
+
+def _passages(old: list[str], new: list[str]) -> Iterator[str]:
+    """What the reader must be able to find in a long text: where it is cut, and what moves."""
+    for text in new:
+        if text in old:
+            continue
+        if any(text in whole for whole in old):
+            yield text
+        else:  # a string that stays one string. What was moved is now its end
+            yield text.rstrip().rpartition("\n")[2]
+
+
+def _written(lines: list[_Line], passages: list[str]) -> str:
+    def shown(value: object) -> object:
+        if isinstance(value, list):
+            return value[:_MOST_NAMES] + ["…"] * (len(value) > _MOST_NAMES)
+        return _shortened(value, passages) if isinstance(value, str) else value
+
+    written = [f"{line.path}: {json.dumps(shown(line.value), ensure_ascii=False)}" for line in lines[:MOST_LINES]]
+    more = [f"and {len(lines) - MOST_LINES} more"] if len(lines) > MOST_LINES else []
     return "\n".join(written + more) or "(nothing)"
 
 
-def _shortened(value: Any, shown: list[str]) -> Any:
-    if isinstance(value, dict):
-        return {key: _shortened(inner, shown) for key, inner in value.items() if key != "type" or inner == "ephemeral"}
-    if isinstance(value, list):
-        return [_shortened(inner, shown) for inner in value[:MOST_LINES]] + ["…"] * (len(value) > MOST_LINES)
-    return _around(value, shown) if isinstance(value, str) else value
-
-
-def _around(text: str, shown: list[str]) -> str:
-    """The text's start and end, and the passages in `shown`."""
-    for passage in shown:
-        if passage != text and passage in text:
-            before, _, after = text.partition(passage)
-            others = [other for other in shown if other != passage]
-            return _around(before, others) + _cut(passage, _VALUE_CHARACTERS) + _around(after, others)
-    return _cut(text, _VALUE_CHARACTERS if text in shown else 2 * _EDGE_CHARACTERS)
-
-
-def _cut(text: str, most: int) -> str:
-    return text if len(text) <= most + 1 else f"{text[: most // 2]}…{text[-most // 2 :]}"
+def _shortened(text: str, passages: list[str]) -> str:
+    """The text's start and end, and the start of each passage in it. The shortest passages are the slots."""
+    if len(text) <= _WHOLE_CHARACTERS:
+        return text
+    spans = [(0, _EDGE_CHARACTERS), (len(text) - _EDGE_CHARACTERS, len(text))]
+    inside = sorted((passage for passage in passages if passage and text.find(passage) > 0), key=len)
+    for passage in inside[:_MOST_PASSAGES]:
+        start = text.find(passage)
+        spans.append((start, start + (len(passage) if len(passage) <= _WHOLE_CHARACTERS else _EDGE_CHARACTERS)))
+    shortened, done = "", 0
+    for start, stop in sorted(spans):
+        shortened += "…" * (start > done) + text[max(start, done) : stop]
+        done = max(done, stop)
+    return shortened

@@ -5,8 +5,6 @@ from collections.abc import Iterator
 from itertools import groupby
 from typing import Any, NamedTuple
 
-import msgspec
-
 from cachewhy.cache.calibration import request_of
 from cachewhy.cache.edits import tool_range
 from cachewhy.cache.policies import has_long_lifetime
@@ -14,17 +12,27 @@ from cachewhy.cache.request import LoggedCall, Request
 from cachewhy.calls import TOP_LEVEL_MARKER
 from cachewhy.divergence.locating import name_of_tool
 from cachewhy.plans.arrangement import Arrangement, Placed, arranged, markers_for
-from cachewhy.plans.bodies import EDITABLE_DIALECTS, Json, marker_for, text_item
+from cachewhy.plans.bodies import EDITABLE_DIALECTS, plain_copy
 from cachewhy.plans.cutter import Cutter
+from cachewhy.plans.items import (
+    Json,
+    can_carry_marker,
+    is_converse,
+    marker_for,
+    objects_in,
+    strip_markers,
+    text_item,
+    with_marker,
+    without_marker,
+)
 from cachewhy.plans.plan import NOWHERE, OWN, Plan
 from cachewhy.plans.stencil import Stencil, text_of
 from cachewhy.plans.tools import Toolbox, with_sorted_keys
 from cachewhy.prompts import layout
 from cachewhy.prompts.pages import Texts, role_and_body
 
-_MARKER_KEYS = ("cache_control", "prompt_cache_breakpoint")
-_UNMARKABLE = ("thinking", "redacted_thinking", "output_text", "refusal")
 _ANSWER_ROLES = ("assistant", "model")
+_INSTRUCTION_ROLES = ("system", "developer")
 
 
 class _Spot(NamedTuple):
@@ -36,10 +44,30 @@ class _Spot(NamedTuple):
 
 
 def rewritten(body: Json, call: LoggedCall, texts: Texts, plan: Plan, stencil: Stencil) -> Json:
-    """`call` and `texts` are the body as `bodies.call_of` reads it. The body itself is left as it is."""
+    """The body as the plan would send it. The one that is given is never changed.
+
+    `call` and `texts` are the body as `bodies.read_body` reads it.
+    """
     if call.dialect not in EDITABLE_DIALECTS or (plan.keeps_markers and not plan.moves_text):
         return body
-    return _Rewriter(msgspec.json.decode(msgspec.json.encode(body)), request_of(call), texts, plan).done(stencil)
+    copy = plain_copy(body)
+    if not _is_well_formed(copy, layout.DIALECTS[call.dialect]):
+        return body
+    return _Rewriter(copy, request_of(call), texts, plan).rewrite(stencil)
+
+
+def _is_well_formed(body: Json, names: layout.Dialect) -> bool:
+    """Ingest also reads loose shapes, such as a list of strings. They have no place for a marker."""
+
+    def is_text_or_objects(value: object) -> bool:
+        return not value or isinstance(value, str) or value == objects_in(value)
+
+    messages = body.get(names.messages)
+    if not (isinstance(messages, list) or (names.messages == "input" and isinstance(messages, str))):
+        return False
+    contents = [message.get("content") for message in objects_in(messages)]
+    has_parts = any("parts" in message for message in objects_in(messages))
+    return not has_parts and all(map(is_text_or_objects, (messages, body.get(names.system), *contents)))
 
 
 class _Rewriter:
@@ -47,22 +75,22 @@ class _Rewriter:
         self._body, self._texts, self._plan = body, texts, plan
         self._request = Toolbox(texts).in_order(request, plan) if plan.sorts_tools or plan.sorts_keys else request
         self._style, self._names = request.setup.rules.style, layout.DIALECTS[request.call.dialect]
-        self._dialect = "converse" if _is_converse(body) else request.call.dialect
+        self._dialect = "converse" if is_converse(body) else request.call.dialect
         self._payloads = [texts(block) or b"\0" for block in request.ids]
         self._spots = list(self._find_spots())
 
-    def done(self, stencil: Stencil) -> Json:
+    def rewrite(self, stencil: Stencil) -> Json:
         plan, request = self._plan, self._request
-        cutter = Cutter(stencil, self._texts) if plan.cuts_text else None
-        where = arranged(request, plan.moved, cutter, self._added_blocks())
+        where = self._arrangement(Cutter(stencil, self._texts) if plan.cuts_text else None)
         marks = {} if self._style == "automatic" else markers_for(plan, where, request)
         keeps_top_level = request.call.flags & TOP_LEVEL_MARKER and OWN in plan.places and not where.last
         top_level = marks.pop(where.stay_end, None) if keeps_top_level else None
         if self._style != "automatic":
-            self._strip_markers()
+            strip_markers(self._body)
         if top_level:
-            self._body |= marker_for(self._dialect, "markers", top_level)
+            self._body |= marker_for("messages", "markers", top_level)
         order = [*where.opening, *range(where.rest_start, len(request.ids))]
+        # Where two markers fall on one block, the earlier wins, since its lifetime is never the shorter.
         marks = {self._markable(order, end): code for end, code in reversed(marks.items())}
         self._write_tools({end: code for end, code in marks.items() if end - 1 in tool_range(request)})
         last = [self._item_of([one]) for one in where.last]
@@ -70,6 +98,21 @@ class _Rewriter:
         self._write_last(last)
         self._write_options()
         return self._body
+
+    def _arrangement(self, cutter: Cutter | None) -> Arrangement:
+        """A slot that cannot be moved in this request stays where it is."""
+        request, moved, added = self._request, self._plan.moved, self._added_blocks()
+        where = arranged(request, moved, cutter, added)
+        stuck = {one.piece.rank for one in (*where.opening, *where.last) if one.is_moved and not self._can_move(one)}
+        return arranged(request, tuple(rank for rank in moved if rank not in stuck), cutter, added) if stuck else where
+
+    def _can_move(self, one: Placed) -> bool:
+        """The model's own words and a tool's result mean something only in their place."""
+        is_result = self._request.traits[one.block] & layout.KIND_MASK == layout.TOOL_RESULT
+        if self._role(one.block) not in ("user", *_INSTRUCTION_ROLES) or is_result or not self._spots[one.block].key:
+            return False
+        item = self._item_of([one])
+        return can_carry_marker(item) and not str(item.get("text")).isspace()  # a blank block is refused
 
     def _find_spots(self) -> Iterator[_Spot]:
         body, call, number = self._body, self._request.call, -1
@@ -101,18 +144,6 @@ class _Rewriter:
         answers = [[*run] for is_one, run in groupby(blocks, is_answer) if is_one]
         return blocks.stop - answers[-1][0] if answers else None
 
-    def _strip_markers(self) -> None:
-        body = self._body
-        messages = body[self._names.messages]
-        holders = [body, *(one for one in messages if isinstance(one, dict))] if isinstance(messages, list) else [body]
-        items = [
-            item for holder in holders for key in ("system", "content", "output") for item in _dicts(holder.get(key))
-        ]
-        nested = [inner for item in items for inner in _dicts(item.get("content"))]
-        for item in (*holders, *items, *nested, *_dicts(self._tools())):
-            for key in _MARKER_KEYS:
-                item.pop(key, None)
-
     def _markable(self, order: list[Placed | int], end: int) -> int:
         """The nearest end, at or before this one, whose block the API lets a request mark."""
         while end:
@@ -122,15 +153,10 @@ class _Rewriter:
             if self._request.traits[block] & layout.FORM_MASK == layout.TOOL:
                 if self._style == "markers":
                     return end
-            elif spot.key and self._can_carry(self._item(spot, block)):
+            elif spot.key and can_carry_marker(self._item(spot, block)):
                 return end
             end -= 1
         return 0
-
-    def _can_carry(self, item: Any) -> bool:
-        if not isinstance(item, dict) or item.get("type") in _UNMARKABLE or "reasoningContent" in item:
-            return False
-        return bool(str(item.get("text", "any")).strip())
 
     def _item(self, spot: _Spot, block: int) -> Any:
         value = spot.holder[spot.key or ""]
@@ -142,7 +168,7 @@ class _Rewriter:
         return (self._body.get("toolConfig") or self._body).get("tools") or self._body.get("functions")
 
     def _write_tools(self, marks: dict[int, int]) -> None:
-        if not isinstance(listed := self._tools(), list) or len(_dicts(listed)) < len(listed):
+        if not isinstance(listed := self._tools(), list) or len(objects_in(listed)) < len(listed):
             return
         tools = [tool for tool in listed if "cachePoint" not in tool]
         if self._plan.sorts_keys:
@@ -156,50 +182,66 @@ class _Rewriter:
             listed += self._with_marker(tool, None if tool.get("defer_loading") else marks.get(end))
 
     def _with_marker(self, item: Json, code: int | None) -> list[Json]:
-        marker = marker_for(self._dialect, self._style, code) if code else {}
-        return [item, marker] if "cachePoint" in marker else [item | marker]
+        return with_marker(item, self._dialect, self._style, code)
 
     def _write_blocks(self, where: Arrangement, marks: dict[int, int]) -> None:
         """Each block that changes gives way to the items that now stand in its place."""
-        items: dict[int, list[Json]] = {block: [] for block in range(where.rest_start) if self._spots[block].key}
+        items = self._opening_items(where, marks)
+        for end, code in marks.items():
+            block = end - 1 - len(where.opening) + where.rest_start
+            if block >= where.rest_start and self._spots[block].key:
+                items[block] = self._with_marker(self._item(self._spots[block], block), code)
+        changes: dict[tuple[int, str], dict[int, list[Json]]] = defaultdict(dict)
+        for block, own in items.items():
+            spot = self._spots[block]
+            if spot.key and (item := self._item(spot, block)) is not None and own != [item]:
+                changes[id(spot.holder), spot.key][spot.place] = own
+        holders = {(id(spot.holder), spot.key): spot.holder for spot in self._spots if spot.key}
+        for (identity, key), holder in holders.items():
+            self._fill(holder, key, changes[identity, key])
+        self._lift_instructions()
+
+    def _opening_items(self, where: Arrangement, marks: dict[int, int]) -> dict[int, list[Json]]:
+        """By block. Text is cut only at a marker, and around a slot that moves."""
+        items: dict[int, list[Json]] = {block: [] for block in range(where.rest_start)}
         run: list[Placed] = []
         for end, one in enumerate(where.opening, 1):
             run.append(one)
             after = where.opening[end] if end < len(where.opening) else None
             if end in marks or not after or after.block != one.block or one.is_moved or after.is_moved:
-                if one.host in items and (item := self._item_of(run)):
-                    items[one.host] += self._with_marker(item, marks.get(end))
+                if item := self._item_of(run):
+                    # A message's other fields, such as its `name`, hold no items. Its content comes before them.
+                    host = next(block for block in range(one.host, -1, -1) if self._spots[block].key)
+                    items[host] += self._with_marker(item, marks.get(end))
                 run = []
-        for end, code in marks.items():
-            if end > len(where.opening) and self._spots[block := end - 1 - len(where.opening) + where.rest_start].key:
-                items[block] = self._with_marker(self._item(self._spots[block], block), code)
-        containers: dict[tuple[int, str], dict[int, list[Json]]] = defaultdict(dict)
-        for block, own in items.items():
-            spot = self._spots[block]
-            if own != [self._item(spot, block)] and self._item(spot, block) is not None:
-                containers[id(spot.holder), spot.key or ""][spot.place] = own
-        for holder, key in {(id(spot.holder), spot.key): spot[:2] for spot in self._spots if spot.key}.values():
-            self._fill(holder, key or "", containers[id(holder), key or ""])
-        self._lift_instructions()
+        return items
 
     def _item_of(self, run: list[Placed]) -> Any:
-        """One item for consecutive pieces of a block."""
+        """One item for consecutive pieces of a block. None for a block that is no item of a message or instructions."""
         block = run[0].block
         item = self._item(self._spots[block], block) if self._spots[block].key else None
         if not run[0].piece.end or not isinstance(item, dict):
             return item
         text = text_of(self._payloads[block])
-        return item | {"text": b"".join(text[one.piece.start : one.piece.end] for one in run).decode()}
+        cut = item | {"text": b"".join(text[one.piece.start : one.piece.end] for one in run).decode()}
+        return cut if run[-1].piece.end == len(text) else without_marker(cut)
 
     def _fill(self, holder: Json, key: str, changes: dict[int, list[Json]]) -> None:
+        """Put the changed items in the places of the old ones."""
         value = holder[key]
         if isinstance(value, list):
             changes = {len(value) - 1: own for own in changes.values()} if key == "output" else changes
-            kept = [(index, item) for index, item in enumerate(value) if not _is_cache_point(item)]
+            drops_points = self._style != "automatic"
+            kept = [(index, item) for index, item in enumerate(value) if not (drops_points and _is_cache_point(item))]
             holder[key] = [new for index, item in kept for new in changes.get(index, [item])]
         elif changes:
             is_plain = all(len(item) <= 2 and "text" in item for item in changes[0]) and self._style != "markers"
             holder[key] = _joined([item["text"] for item in changes[0]]) if is_plain else changes[0]
+        if changes and not holder[key]:  # all that it held has moved
+            if holder is self._body:
+                del holder[key]
+            else:
+                self._body[self._names.messages] = [one for one in self._messages() if one is not holder]
 
     def _lift_instructions(self) -> None:
         """In the Responses API, only a message can hold items or a breakpoint."""
@@ -208,8 +250,6 @@ class _Rewriter:
             body[key] = [{"role": "user", "content": body[key]}]
         if self._dialect == "responses" and isinstance(body.get("instructions"), list):
             body[key] = [{"role": "developer", "content": body.pop("instructions")}, *self._messages()]
-        if isinstance(body[key], list):
-            body[key] = [one for one in body[key] if not (isinstance(one, dict) and one.get("content") == [])]
 
     def _messages(self) -> list[Json]:
         messages = self._body[self._names.messages]
@@ -236,16 +276,6 @@ class _Rewriter:
                 del options["ttl"]
             options |= ({"mode": "explicit"} if plan.is_explicit else {}) | ({"ttl": "12h"} if is_long else {})
             self._body |= {"prompt_cache_options": options} if options else {}
-
-
-def _is_converse(body: Json) -> bool:
-    messages = _dicts(body.get("messages"))
-    items = _dicts(messages[0].get("content")) if messages else []
-    return "modelId" in body or "toolConfig" in body or bool(items and "type" not in items[0])
-
-
-def _dicts(value: object) -> list[Json]:
-    return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
 
 
 def _is_cache_point(item: object) -> bool:

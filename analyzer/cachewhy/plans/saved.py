@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from pathlib import Path
+from threading import Lock
 
 import msgspec
 
@@ -10,7 +11,8 @@ from cachewhy.cache.request import LoggedCall
 from cachewhy.config import Config, load_config
 from cachewhy.errors import InputError
 from cachewhy.ingest.apis.requests import PromptReader
-from cachewhy.plans.bodies import Json, call_of
+from cachewhy.plans.bodies import read_body
+from cachewhy.plans.items import Json
 from cachewhy.plans.plan import Plan
 from cachewhy.plans.rewriter import rewritten
 from cachewhy.plans.stencil import Stencil, block_key, hashed, opening_end, sentences, text_of
@@ -19,7 +21,8 @@ from cachewhy.providers.rules import Rulebook
 
 FORMAT = 1
 RECOGNISED_SHARE = 0.8  # of a template's fixed sentences must be in a request
-_REMEMBERED_BLOCKS = 20_000
+_REMEMBERED_BLOCKS = 2000
+_HOW_TO_SAVE = "Write one with `cachewhy plan --save FILE`."
 
 
 class SavedTemplate(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -39,13 +42,20 @@ class SavedTemplate(msgspec.Struct, frozen=True, omit_defaults=True):
 class _File(msgspec.Struct):
     cachewhy_plan: int
     templates: list[SavedTemplate]
+    other_wordings: list[int] = []
+
+
+class _Version(msgspec.Struct):
+    cachewhy_plan: int
 
 
 class SavedPlan:
-    """Rewrites the request bodies of the templates that it knows. One object is for one thread."""
+    """Rewrites the request bodies of the templates that it knows. Threads can share one."""
 
-    def __init__(self, templates: list[SavedTemplate], config: Config) -> None:
+    def __init__(self, templates: list[SavedTemplate], config: Config, other_wordings: Iterable[int] = ()) -> None:
+        """`other_wordings` are the short keys of prompts that need no change, however like a planned one they are."""
         self.templates, self._rulebook = templates, Rulebook(config)
+        self._other_wordings, self._lock = frozenset(other_wordings), Lock()
         self._holders: dict[int, list[int]] = defaultdict(list)
         for number, template in enumerate(templates):
             for key in template.signature:
@@ -54,20 +64,29 @@ class SavedPlan:
         self._reader, self._keys = PromptReader(), dict[int, list[int]]()
 
     def as_json(self) -> str:
-        return msgspec.json.encode(_File(FORMAT, self.templates)).decode() + "\n"
+        return msgspec.json.encode(_File(FORMAT, self.templates, sorted(self._other_wordings))).decode() + "\n"
 
     def apply(self, body: Json) -> Json:
         """The body as the plan would send it. One that the plan does not recognise is returned as it is."""
+        with self._lock:
+            return self._applied(body)
+
+    def _applied(self, body: Json) -> Json:
         if len(self._reader.splitter.payloads) > _REMEMBERED_BLOCKS:
             self._reader, self._keys = PromptReader(), {}
-        read = call_of(body, self._reader, self._rulebook)
-        if not read or not (template := self._template_of(read[0])):
+        read = read_body(body, self._reader, self._rulebook)
+        if not read or block_key(read.call.wording) in self._other_wordings:
             return body
-        call, logged = call_of(body, self._reader, self._rulebook, template.provider, template.model) or read
-        if call.setup.rules.for_request(template.style == "markers").style != template.style:
+        if not (template := self._template_of(read.call)):
+            return body
+        # A body does not show its provider, and on Bedrock or Vertex not its model.
+        call, ingested = read_body(body, self._reader, self._rulebook, template.provider, template.model) or read
+        rules = call.setup.rules
+        if rules.for_request(template.style == "markers").style != template.style:
             return body
         body = rewritten(body, call, self._reader.splitter.payloads.get, template.plan, template.stencil)
-        return body | {"prompt_cache_key": template.cache_key} if template.cache_key and not logged.cache_key else body
+        needs_key = template.cache_key and not ingested.cache_key and rules.routing_key == "prompt_cache_key"
+        return body | {"prompt_cache_key": template.cache_key} if needs_key else body
 
     def _template_of(self, call: LoggedCall) -> SavedTemplate | None:
         """Of those whose fixed text the request holds, the one with the most. Among equals, the one for its model."""
@@ -94,14 +113,19 @@ class SavedPlan:
 def load_plan(path: str | Path, *, config: str | Path | None = None) -> SavedPlan:
     """A plan that `cachewhy plan --save` wrote. Call its `apply` on each request body before sending it."""
     try:
-        saved = msgspec.json.decode(Path(path).read_text("utf-8-sig"), type=_File)
-    except (OSError, ValueError) as error:
-        raise InputError(f"{path} is not a plan: {error}. Write one with `cachewhy plan --save FILE`.") from None
-    if saved.cachewhy_plan > FORMAT:
-        raise InputError(f"{path} was written by a newer cachewhy. Upgrade cachewhy to use it.")
-    return SavedPlan(saved.templates, load_config(config))
+        text = Path(path).read_text("utf-8-sig")
+        if msgspec.json.decode(text, type=_Version).cachewhy_plan > FORMAT:
+            raise InputError(f"{path} was written by a newer cachewhy. Upgrade cachewhy to use it.")
+        saved = msgspec.json.decode(text, type=_File)
+    except OSError as error:
+        raise InputError(f"{path} cannot be read: {error.strerror}. {_HOW_TO_SAVE}") from None
+    except ValueError as error:
+        raise InputError(f"{path} is not a plan: {error}. {_HOW_TO_SAVE}") from None
+    return SavedPlan(saved.templates, load_config(config), saved.other_wordings)
 
 
 def apply(plan: str | Path, requests: Iterable[Json], *, config: str | Path | None = None) -> list[Json]:
     """The request bodies as a saved plan would send them."""
+    if isinstance(requests, dict):
+        raise InputError("`apply` takes a list of request bodies. For one body, call `load_plan(path).apply(body)`.")
     return list(map(load_plan(plan, config=config).apply, requests))

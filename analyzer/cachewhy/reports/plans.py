@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
-from cachewhy.checks.faults import CheckResult, headline
+from cachewhy.checks.results import CheckResult, headline
 from cachewhy.reports.document import Contrast, Heading, Paragraph, Part, Table
 from cachewhy.words import counted, number, period, usd
 
@@ -57,6 +57,9 @@ def plan_document(plans: "list[TemplatePlan]", markers_only: bool, limit: int) -
             for one in others[:limit]
         ]
         yield Table(["Template", "Verdict", "Requests", "Today", "Floor"], rows, 2)
+        if len(others) > limit:
+            yield Paragraph(f"And {len(others) - limit:,} more.", is_aside=True)
+    yield Heading("Notes")
     yield Paragraph(
         "Savings are estimates. At the floor every repeated token is read and no write is paid for, which no layout "
         "quite reaches. Save the plan with --save, and rewrite requests by it with `cachewhy apply`.",
@@ -71,14 +74,14 @@ def check_document(result: CheckResult) -> Iterator[Part]:
     for fault in result.faults:
         yield Heading(f"{fault.cause}{f' in {fault.template}' if fault.template else ''}", 3)
         cost = "" if fault.usd_per_day is None else f" · about {usd(fault.usd_per_day)} a day"
-        yield Paragraph(
-            f"{fault.path} · {counted(fault.requests, 'request')}, such as {fault.origin}{cost}", is_aside=True
-        )
+        place = f"{fault.path} · " if fault.path else ""
+        yield Paragraph(f"{place}{counted(fault.requests, 'request')}, such as {fault.origin}{cost}", is_aside=True)
         yield Paragraph(fault.summary)
-        if fault.was is not None and fault.now is not None and fault.cause == "prefix_changed":
+        if fault.was is not None and fault.now is not None:
             yield Contrast(("was", "now"), (fault.was, fault.now), fault.caret)
         yield Paragraph(fault.fix, lead="Fix:")
         if fault.fix_before and fault.fix_after:
             yield Contrast(("before", "after"), (fault.fix_before, fault.fix_after))
-    for note in result.notes:
-        yield Paragraph(note, lead="Note:")
+    if result.notes:
+        yield Heading("Notes")
+        yield from map(Paragraph, result.notes)

@@ -13,10 +13,10 @@ _DAY_SECONDS, _RECENT_DAYS, _ALMOST = 86_400, 7, 0.02
 class Pace(NamedTuple):
     provider: str | None
     model: str | None
-    variant: int | None  # of its latest call
     last_at: float
     tokens_per_size: float
     warm_calls_per_day: float  # those that came soon enough after another to read the cache
+    cold_calls_per_day: float
     read_tokens_per_day: float
 
 
@@ -33,8 +33,27 @@ def template_with(stored: Connection, wording: int) -> str | None:
     return found
 
 
-def size_of(layout: bytes) -> int:
-    return sum(block_sizes(layout))
+def wordings_apart_from(stored: Connection, template_ids: list[str]) -> list[int]:
+    """The latest wording of each other template, unless one of these templates has sent it too."""
+    rows = stored.rows(
+        """select arg_max(wording, call_no) from internal.calls
+        where wording is not null and not list_contains($ids::varchar[], template_id) group by template_id
+        except select wording from internal.calls where list_contains($ids::varchar[], template_id)""",
+        ids=template_ids,
+    )
+    return [wording for (wording,) in rows]
+
+
+def has_sent(stored: Connection, template_id: str, variant: int, cached_prefix: int) -> bool:
+    """Whether a call of the template had these very tools and instructions, or this marked prefix."""
+    found: bool = stored.value(
+        """select count(*) > 0 from internal.calls
+        where template_id = $id and (variant = $variant::ubigint or cached_prefix = $prefix::ubigint)""",
+        id=template_id,
+        variant=str(variant),
+        prefix=str(cached_prefix),
+    )
+    return found
 
 
 def recent_pace(stored: Connection, template_id: str, lifetime_seconds: float) -> Pace | None:
@@ -43,16 +62,19 @@ def recent_pace(stored: Connection, template_id: str, lifetime_seconds: float) -
     ((first_at, last_at),) = stored.rows(f"select min(started_at), max(started_at) {own}", id=template_id)
     if first_at is None or not (days := min(_RECENT_DAYS, int((last_at - first_at) / _DAY_SECONDS + _ALMOST))):
         return None
-    ((warm, read),) = stored.rows(
-        f"""select count(*) filter (read_tokens > 0 or idle_seconds <= $lifetime), coalesce(sum(read_tokens), 0)
+    ((calls, warm, read),) = stored.rows(
+        f"""select count(*), count(*) filter (read_tokens > 0 or idle_seconds <= $lifetime),
+        coalesce(sum(read_tokens), 0)
         {own} and started_at > $since""",
         id=template_id,
         lifetime=lifetime_seconds,
         since=last_at - days * _DAY_SECONDS,
     )
-    ((provider, model, variant, tokens, layout),) = stored.rows(
-        f"select provider, model, variant, prompt_tokens, layout {own} and started_at = $at limit 1",
+    ((provider, model, tokens, layout),) = stored.rows(
+        f"select provider, model, prompt_tokens, layout {own} and started_at = $at limit 1",
         id=template_id,
         at=last_at,
     )
-    return Pace(provider, model, variant, last_at, tokens / size_of(layout), warm / days, read / days)
+    return Pace(
+        provider, model, last_at, tokens / sum(block_sizes(layout)), warm / days, (calls - warm) / days, read / days
+    )

@@ -211,7 +211,7 @@ def _take_marker(item: dict[str, Any]) -> int:
     if "providerOptions" in item:
         marker = _vercel_marker(item.pop("providerOptions")) or marker
     found = lifetime(marker) if marker else at.UNMARKED
-    inner = item.get("content") or item.get("output") or item.get("function")
+    inner = item.get("tool_calls") or item.get("content") or item.get("output") or item.get("function")
     if not inner or isinstance(inner, str):
         return found
     for part in inner if isinstance(inner, list) else [inner]:

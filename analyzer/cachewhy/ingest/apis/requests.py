@@ -105,7 +105,8 @@ class PromptReader:
 
 def _dialect(request: Request) -> tuple[str, Raw, list[Raw] | str | None]:
     if request.messages:
-        return "messages" if request.inferenceConfig is NULL else "converse", request.system, request.messages
+        is_converse = request.inferenceConfig is not NULL or request.modelId
+        return "converse" if is_converse else "messages", request.system, request.messages
     if request.system_instruction is not NULL:
         dialect = "gemini_snake" if request.contents else "interactions"
         return dialect, request.system_instruction, request.contents or request.input
