@@ -25,14 +25,15 @@ _WORKER_DIED = "A worker process died, perhaps for lack of memory. Nothing was s
 
 
 class Workers:
-    def __init__(self, executor: Executor | None = None, count: int = 1) -> None:
+    def __init__(self, executor: Executor | None = None, count: int = 1, are_remote: bool = False) -> None:
         self._executor, self.count = executor, count
+        self.are_remote = are_remote  # so they cannot see the scratch folder
 
     def dismiss(self) -> None:
         """Free the workers' memory. Any later task runs in this process."""
         if self._executor:
             self._executor.shutdown(wait=False)
-        self._executor, self.count = None, 1
+        self._executor, self.count, self.are_remote = None, 1, False
 
     def submit(self, task: Callable[[], T]) -> "Future[T]":
         if self._executor:
@@ -126,7 +127,7 @@ def cluster_workers(address: str) -> Iterator[Workers]:
         raise CachewhyError(f"Cannot reach a Dask scheduler at {address}: {error}") from None
     with client:
         try:
-            yield Workers(client.get_executor(pure=False), max(1, sum(client.nthreads().values())))
+            yield Workers(client.get_executor(pure=False), max(1, sum(client.nthreads().values())), are_remote=True)
         except KilledWorker:
             raise CachewhyError(_WORKER_DIED) from None
 

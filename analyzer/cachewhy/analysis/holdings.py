@@ -5,6 +5,7 @@ if the first log is pruned. A log that is read again gives up its old records. T
 either corrected, and go, or rotated away, and stay under a *former* name.
 """
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import polars as pl
@@ -24,7 +25,8 @@ c = pl.col
 FORMER_NAME = "{} (as of run {})"
 FORMER_PATTERN = r" \(as of run \d+\)$"
 PLACE = ("source_file", "source_line")
-_NOT_CONTENT = ("request_id", "flags", "has_text", *PLACE)
+_OF_STORED = ("request_id", "call_no", "started_at", *PLACE)
+_NOT_CONTENT = ("request_id", "flags", "has_text", "read_no", *PLACE)
 
 
 class Reread(NamedTuple):
@@ -34,9 +36,10 @@ class Reread(NamedTuple):
     resumed_after: int  # the lines that were not read again
     former_name: str | None  # None if the reading broke off, so that what it did not reach may still be there
     is_remapped: bool
+    outdated_records: int  # those that are stored from the part that was read again
 
 
-REREAD_COLUMNS = pl.Schema(zip(Reread._fields, (pl.String, pl.Int64, pl.String, pl.Boolean), strict=True))
+REREAD_COLUMNS = pl.Schema(zip(Reread._fields, (pl.String, pl.Int64, pl.String, pl.Boolean, pl.Int64), strict=True))
 
 
 class Holdings(NamedTuple):
@@ -46,14 +49,19 @@ class Holdings(NamedTuple):
     copies: pl.DataFrame  # all the copies of the calls in `revised`, and of the new ones
     revised: pl.Series  # the ids of the stored calls that were looked at
 
-    def relocated(self, stored: pl.DataFrame) -> pl.DataFrame:
-        """Stored calls, in the places that they are about to move to."""
-        if self.moved.is_empty() or stored.is_empty():
-            return stored
-        return stored.update(with_categories(self.moved), on="call_no")
+
+class Matched(NamedTuple):
+    """New records beside the stored ones that they may affect."""
+
+    alone: pl.DataFrame  # the new records that have nothing to do with any other
+    stored: pl.DataFrame
+    records: pl.DataFrame | None  # all the others, new and stored, with their `call`
+    outer_spans: pl.Series
 
 
-def holdings_of(new: pl.DataFrame, stored: pl.DataFrame, reread: pl.DataFrame, outer_spans: pl.Series) -> Holdings:
+def matched(
+    new: pl.DataFrame, stored: pl.DataFrame, reread: pl.DataFrame, outer_spans: pl.Series, share: int = 0
+) -> Matched:
     """`stored` has every record of the calls that may be affected, the copies first.
 
     `outer_spans` are the ids of stored calls that have turned out to be a span around another call.
@@ -65,19 +73,40 @@ def holdings_of(new: pl.DataFrame, stored: pl.DataFrame, reread: pl.DataFrame, o
         .with_columns(is_stored=True, is_outdated=(c("source_line") > c("resumed_after")).fill_null(False))
     )
     new = with_ids(new, stored.filter(c("source_line") <= c("resumed_after")))
-    if stored.is_empty() and new["request_id"].hash().n_unique() == len(new):
-        nothing = stored.select("call_no", "started_at"), stored.select("call_no", *PLACE)
-        return Holdings(new, *nothing, new.clear(), stored["request_id"])
-
-    has_rival = (
+    outdated_logs = reread.filter(c("outdated_records") > 0)["source_file"]
+    if stored.is_empty() and outdated_logs.is_empty() and new["request_id"].hash().n_unique() == len(new):
+        return Matched(new, stored, None, outer_spans)
+    has_rival = new.select(
         c("request_id").is_duplicated()
         | c("request_id").is_in(stored["logged_id"].implode())
-        | c("source_file").cast(pl.String).is_in(stored.filter("is_outdated")["source_file"].unique().implode())
+        | c("source_file").cast(pl.String).is_in(outdated_logs.implode())
+    ).to_series()
+    if stored.is_empty() and not has_rival.any():
+        return Matched(new, stored, None, outer_spans)
+    in_log = ("call", "source_file")
+    records = with_request_ids(with_call_keys(_together(stored, new.filter(has_rival)))).with_columns(
+        order=c("order").cast(pl.Int64) + (share << 32),  # so that no two shares have the same
+        is_missing=c("is_outdated") & c("is_stored").all().over(in_log),
+        is_unmatched=~c("is_stored") & ~c("is_outdated").any().over(in_log),
     )
-    new = new.with_columns(has_rival=has_rival)
-    columns = new.drop("has_rival").columns
-    records = with_request_ids(with_call_keys(_together(stored, new.filter("has_rival").select(columns))))
-    records = _with_withdrawals(records, outer_spans)
+    return Matched(new.filter(~has_rival), stored.select(_OF_STORED), records, outer_spans)
+
+
+def corrected_in(shares: Iterable[Matched]) -> pl.Series:
+    """For `holdings_of`, where logs are matched in several shares."""
+    name = pl.when(c("is_missing") | c("is_unmatched")).then("logged_id")
+    states = ("is_stored", "is_outdated", "is_missing", "is_unmatched")
+    kept = ("order", c("source_file").cast(pl.Categorical), "source_line", "started_at", name, *states)
+    return _corrected(pl.concat(one.records.select(kept) for one in shares if one.records is not None))
+
+
+def holdings_of(found: Matched, corrected: pl.Series | None = None) -> Holdings:
+    alone, stored, records, outer_spans = found
+    if records is None:
+        nothing = stored.select("call_no", "started_at"), stored.select("call_no", *PLACE)
+        return Holdings(alone, *nothing, alone.clear(), stored["request_id"])
+    columns = alone.columns
+    records = _with_withdrawals(records, _corrected(records) if corrected is None else corrected, outer_spans)
     held = _fullest_first(records.filter(~c("is_withdrawn")))
     best = held.filter(c("call").is_first_distinct())
     is_fresh = ~c("is_stored") & c("content").ne_missing(c("counted_content"))
@@ -86,7 +115,7 @@ def holdings_of(new: pl.DataFrame, stored: pl.DataFrame, reread: pl.DataFrame, o
     has_moved = (c("home") != c("stored_in")) | (c("home_line") != c("source_line"))
     winners = with_categories(best.filter(is_fresh).sort("order").select(columns))
     return Holdings(
-        stacked([new.filter(~c("has_rival")).select(columns), winners], winners.schema).select(columns),
+        stacked([alone, winners], winners.schema).select(columns),
         counted.filter(c("home").is_null()).select("call_no", "started_at"),
         counted.filter(has_moved).select("call_no", source_file="home", source_line="home_line"),
         held.filter(pl.struct("call", "source_file").is_first_distinct() & ~c("call").is_first_distinct())
@@ -113,18 +142,15 @@ def _together(stored: pl.DataFrame, new: pl.DataFrame) -> pl.DataFrame:
     return records.with_columns(content=content, stored_in="source_file")
 
 
-def _with_withdrawals(records: pl.DataFrame, outer_spans: pl.Series) -> pl.DataFrame:
+def _with_withdrawals(records: pl.DataFrame, corrected: pl.Series, outer_spans: pl.Series) -> pl.DataFrame:
     """Adds `is_withdrawn` for the stored records that go, and gives the former name to those that were rotated away."""
-    in_log = ("call", "source_file")
     records = records.with_columns(
-        is_missing=c("is_outdated") & c("is_stored").all().over(in_log),
-        is_unmatched=~c("is_stored") & ~c("is_outdated").any().over(in_log),
         counted_content=c("content").filter("is_counted").first().over("call"),
         counted_no=c("call_no").filter("is_counted").first().over("call"),
         counted_in=c("source_file").filter("is_counted").first().over("call"),
         first_read=c("order").min().over("call", "content"),
     )
-    is_replaced = ~c("is_missing") | c("is_remapped") | c("order").is_in(_corrected(records).implode())
+    is_replaced = ~c("is_missing") | c("is_remapped") | c("order").is_in(corrected.implode())
     records = records.with_columns(
         is_withdrawn=(c("is_outdated") & is_replaced) | (c("is_stored") & c("request_id").is_in(outer_spans.implode())),
         source_file=pl.coalesce(pl.when("is_missing").then("former_name"), "source_file"),

@@ -18,6 +18,13 @@ _DETAILS = ("read_tokens", "write_tokens", "started_at", "duration_ms", "first_t
 _DAY = 86_400
 
 
+def share_of(records: pl.DataFrame, count: int) -> pl.Series:
+    """A number below `count`, which is equal for any records, new or stored, that could be of one call."""
+    has_id = ~c("request_id").str.starts_with(ANONYMOUS)
+    key = pl.when(has_id).then(c("request_id").str.split("~").list.first().hash())
+    return records.select(key.otherwise(c("started_at").fill_null(0).hash()) % count).to_series()
+
+
 def with_logged_ids(stored: pl.DataFrame) -> pl.DataFrame:
     """Adds `logged_id` to stored records: the id that the same record gets when it is read again."""
     stored = stored.with_columns(logged_id=c("request_id").str.replace(_SUFFIX, ""))

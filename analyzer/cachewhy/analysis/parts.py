@@ -1,6 +1,7 @@
 """Shares calls out for the replay. Templates with the same first block may share entries, so they form one family."""
 
 from collections import Counter
+from collections.abc import Hashable, Sequence
 from heapq import heapreplace
 
 import polars as pl
@@ -15,7 +16,7 @@ def independent_parts(calls: pl.DataFrame, worker_count: int) -> list[pl.DataFra
     """Parts of similar size, from calls with a `row` in replay order. Each family keeps its own order."""
     work = (c("blocks").bin.size() + _CALL_WORK).sum().alias("work")
     starts = calls.group_by("template_id", c("blocks").bin.slice(0, 8), maintain_order=True).agg(work).rows()
-    family_of = _families([(template, first_block) for template, first_block, _ in starts])
+    family_of = families_of([(template, first_block) for template, first_block, _ in starts])
     family_work: Counter[int] = Counter()
     for template, _, size in starts:
         family_work[family_of[template]] += size
@@ -32,7 +33,8 @@ def independent_parts(calls: pl.DataFrame, worker_count: int) -> list[pl.DataFra
     return ordered.with_columns(part=family.replace_strict(part_of)).partition_by("part", include_key=False)
 
 
-def _families(starts: list[tuple[str, bytes]]) -> dict[str, int]:
+def families_of(starts: Sequence[tuple[str, Hashable]]) -> dict[str, int]:
+    """A number for each template, which is equal for those that are paired with the same thing."""
     parents: dict[object, object] = {}
 
     def root(member: object) -> object:

@@ -65,6 +65,7 @@ def plan_phases(
         for some in _in_batches(families, workers.count):
             wanted = pl.concat(family.calls.with_columns(family=number) for number, family in enumerate(some))
             calls, reader = fetch(wanted["call_no"])
+            reader = reader.carrying(calls["blocks"]) if workers.are_remote else reader
             orders = [family.orders for family in some]
             yield partial(_plan, calls.join(wanted, on="call_no"), orders, reader, config, markers_only)
 

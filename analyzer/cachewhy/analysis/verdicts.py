@@ -24,7 +24,10 @@ def judge(calls: pl.DataFrame, reader: SpoolReader, config: Config, workers: Wor
     parts = independent_parts(
         calls.select("row", "clock", "known_thread_id", *CALL_COLUMNS).filter(has_body), workers.count
     )
-    results = list(workers.results(partial(_judge_bodies, part, reader, config) for part in parts))
+    readers = (reader.carrying(part["blocks"]) if workers.are_remote else reader for part in parts)
+    results = list(
+        workers.results(partial(_judge_bodies, *given, config) for given in zip(parts, readers, strict=True))
+    )
     if len(counted := calls.filter(~has_body)) or not results:
         results.append(follow_counts(counted).with_columns(counted["row"]))
     verdicts = stacked(results, {**VERDICT_COLUMNS, "row": pl.UInt32()})

@@ -3,19 +3,21 @@
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 
 import polars as pl
 
 from cachewhy.call_frames import BUCKET_COLUMNS, CALL_COLUMNS, PROMPT_COLUMNS
 from cachewhy.calls import IMPOSSIBLE_OUTPUT
 from cachewhy.config import Config
-from cachewhy.frames import stacked, with_categories
+from cachewhy.frames import stacked, with_categories, with_empty
 from cachewhy.ingest.batch import Parsed, Tally
-from cachewhy.ingest.formats import FORMATS
+from cachewhy.ingest.formats import FORMATS, Format
 from cachewhy.ingest.formats.trees import SPAN_COLUMNS, spans_of
 from cachewhy.ingest.limits import TOKENS_IN_A_CALL
 from cachewhy.ingest.schedule import Step, steps
 from cachewhy.ingest.sources import Bookmark, Source
+from cachewhy.piles import Pile
 from cachewhy.prompts.sketch import Sketch
 from cachewhy.prompts.spool import TextSpool
 from cachewhy.workers import Workers
@@ -23,6 +25,9 @@ from cachewhy.workers import Workers
 _PLACE_COLUMNS = {"source_file": pl.Categorical(), "format": pl.Categorical()}
 _ONLY_FOR_FORMATS = ("link", "convention", "counted_by")
 STORED_COLUMNS = [name for name in (*CALL_COLUMNS, *PROMPT_COLUMNS, *_PLACE_COLUMNS) if name not in _ONLY_FOR_FORMATS]
+_READ_COLUMNS = {**CALL_COLUMNS, **PROMPT_COLUMNS, **_PLACE_COLUMNS, "read_no": pl.Int64()}
+_KEPT_COLUMNS = with_categories(pl.DataFrame(schema=_READ_COLUMNS)).select(*STORED_COLUMNS, "read_no").schema
+_COMBINED = [format_ for format_ in FORMATS if format_.combine is not Format.combine]
 _IMPOSSIBLE = "{:,} input tokens are impossible for one call; if it is a total, pass --field requests=COLUMN"
 _IMPOSSIBLE_NOTE = (
     f"Calls with an impossible input count, over {TOKENS_IN_A_CALL:,} tokens, are left out of all totals. "
@@ -34,7 +39,7 @@ _IMPOSSIBLE_NOTE = (
 class Intake:
     """Everything that a run read. Calls and buckets carry their `source_file`."""
 
-    calls: pl.DataFrame
+    calls: Pile  # with `read_no`, which counts them in the order of reading
     buckets: pl.DataFrame
     spans: pl.DataFrame = field(default_factory=SPAN_COLUMNS.to_frame)
     tallies: dict[str, Tally] = field(default_factory=dict)
@@ -49,10 +54,12 @@ def read_sources(
     config: Config,
     workers: Workers,
     spool: TextSpool,
+    scratch: Path,
     advance: Callable[[int], None],  # is told the bytes read so far
 ) -> Intake:
-    intake = Intake(pl.DataFrame(), pl.DataFrame(), sketches=spool.sketches)
-    calls, buckets, done = [], [], 0
+    intake = Intake(Pile(scratch, _KEPT_COLUMNS), pl.DataFrame(), sketches=spool.sketches)
+    uncombined, buckets, done, read = Pile(scratch, _READ_COLUMNS), [], 0, 0
+    combined = {format_.name for format_ in _COMBINED}
     links: dict[str, str] = {}
     linked_in: dict[str, str] = {}
     planned: deque[Step] = deque()
@@ -65,25 +72,40 @@ def read_sources(
     for parsed in workers.results(tasks()):
         step = planned.popleft()
         places = [(tally, _merge(intake, tally, step.lines_before)) for tally in parsed.tallies]
-        calls.append(_located(parsed.calls, [(t.name, t.format, before, t.calls) for t, before in places]))
+        if len(calls := _located(parsed.calls, [(t.name, t.format, before, t.calls) for t, before in places])):
+            calls = calls.with_columns(read_no=pl.int_range(read, read := read + len(calls)))
+            if not combined.isdisjoint(tally.format for tally in parsed.tallies):
+                uncombined.add(calls.filter(pl.col("format").is_in(combined)))
+                calls = calls.filter(~pl.col("format").is_in(combined))
+            _keep(with_empty(calls, {"output_tokens": pl.Int64()}), intake)
         buckets.append(_located(parsed.buckets, [(t.name, t.format, before, t.buckets) for t, before in places]))
         links |= parsed.links
         linked_in.update(zip(parsed.links, (t.name for t in parsed.tallies for _ in range(t.links)), strict=True))
         spool.sketches.add(parsed.sketches)
         spool.add(parsed.pages)
         advance(done := done + step.stored_bytes)
-    intake.calls = stacked(calls, {**CALL_COLUMNS, **PROMPT_COLUMNS, **_PLACE_COLUMNS})
     intake.buckets = stacked(buckets, {**BUCKET_COLUMNS, **_PLACE_COLUMNS})
-    for format_ in FORMATS:
+    if not combined.isdisjoint(tally.format for tally in intake.tallies.values()):
+        _combine(uncombined.take(), links, linked_in, intake)
+    return intake
+
+
+def _combine(calls: pl.DataFrame, links: dict[str, str], linked_in: dict[str, str], intake: Intake) -> None:
+    """Keep the calls of the formats in which one record can depend on any other."""
+    for format_ in _COMBINED:
         if own := [tally for tally in intake.tallies.values() if tally.format == format_.name]:
-            intake.calls = format_.combine(intake.calls, links, own)
-    intake.calls = _with_possible_counts(intake.calls, intake.tallies)
+            calls = format_.combine(calls, links, own)
+    calls = _keep(calls, intake)
     traced = [format_.name for format_ in FORMATS if format_.has_span_trees]
     if logs := {tally.name for tally in intake.tallies.values() if tally.format in traced}:
         parents = {span: parent for span, parent in links.items() if linked_in[span] in logs}
-        intake.spans = spans_of(intake.calls.filter(pl.col("format").is_in(traced)), parents, linked_in)
-    intake.calls = with_categories(intake.calls.select(STORED_COLUMNS))
-    return intake
+        intake.spans = spans_of(calls.filter(pl.col("format").is_in(traced)), parents, linked_in)
+
+
+def _keep(calls: pl.DataFrame, intake: Intake) -> pl.DataFrame:
+    calls = _with_possible_counts(calls, intake.tallies)
+    intake.calls.add(with_categories(calls.drop(_ONLY_FOR_FORMATS, strict=False)))
+    return calls
 
 
 def _with_possible_counts(calls: pl.DataFrame, tallies: dict[str, Tally]) -> pl.DataFrame:

@@ -24,7 +24,7 @@ from cachewhy.store.acceptances import note_first_paces
 from cachewhy.store.connection import Connection
 from cachewhy.store.database import Location, Writer, writing
 from cachewhy.store.schema import current_format
-from cachewhy.workers import Workers, collector_paused, local_workers
+from cachewhy.workers import Workers, cluster_workers, collector_paused, local_workers
 
 PARALLEL_BYTES = 20 << 20  # below this, starting workers takes longer than they save
 _MOST_PATHS = 100
@@ -62,7 +62,7 @@ def run(
         outcome = Outcome(len(unread), len(sources) - len(unread), warnings=backlog.warnings())
         if unread or before != settings or writer.is_new:
             is_large = before != settings or sum(source.likely_bytes for source in unread) >= PARALLEL_BYTES
-            workers = stack.enter_context(local_workers(is_large))
+            workers = stack.enter_context(cluster_workers(cluster) if cluster else local_workers(is_large))
             # Imported while the workers start, and never by a run that finds nothing new.
             from cachewhy.pipeline.read import RunPlan
             from cachewhy.pipeline.update import work_out
@@ -73,11 +73,10 @@ def run(
                 before.prices != settings.prices,
                 config,
                 writer,
-                cluster,
                 progress,
             )
             update = work_out(plan, workers, outcome)
-        with writer.committing() as store:
+        with writer.committing(bool(update and update.is_long)) as store:
             run_id = runs.next_run_id(store)
             logs_with_calls = update.commit(store, run_id, workers) if update else []
             workers.dismiss()

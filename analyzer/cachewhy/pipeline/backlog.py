@@ -6,7 +6,8 @@ import msgspec
 
 from cachewhy.config import Config
 from cachewhy.ingest.sources import Bookmark, Source
-from cachewhy.store.connection import Connection, query
+from cachewhy.store import runs
+from cachewhy.store.connection import Connection
 
 
 class Backlog(NamedTuple):
@@ -24,11 +25,10 @@ class Backlog(NamedTuple):
 
 
 def backlog_of(stored: Connection, sources: list[Source], config: Config) -> Backlog:
-    rows = stored.rows(f"select name, {', '.join(Bookmark._fields)} from internal.bookmarks")
-    bookmarks = {name: Bookmark(*rest) for name, *rest in rows}
+    bookmarks = {name: Bookmark(*rest) for name, *rest in runs.bookmarks(stored, Bookmark._fields)}
     changed = {source.name for source in sources if _has_changed(source, bookmarks.get(source.name))}
     # A run without a mapping leaves the files that had one alone.
-    is_its_own = dict(stored.rows(query("remapped"), mapping=mapping)) if (mapping := _mapping(config)) else {}
+    is_its_own = runs.mapped_otherwise(stored, mapping) if (mapping := _mapping(config)) else {}
     outdated = [source.name for source in sources if source.name in is_its_own]
     remapped = {name for name in outdated if is_its_own[name] and name not in changed}
     return Backlog(
@@ -41,11 +41,7 @@ def backlog_of(stored: Connection, sources: list[Source], config: Config) -> Bac
 
 def note_mapping(store: Connection, backlog: Backlog, config: Config) -> None:
     if mapping := _mapping(config):
-        store.rows(
-            "update internal.bookmarks set mapping = $mapping where name in (select unnest($names::varchar[]))",
-            mapping=mapping,
-            names=[*(source.name for source in backlog.unread), *backlog.mismapped],
-        )
+        runs.set_mapping(store, [*(source.name for source in backlog.unread), *backlog.mismapped], mapping)
 
 
 def _mapping(config: Config) -> str | None:

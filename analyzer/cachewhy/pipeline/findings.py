@@ -66,6 +66,7 @@ def update_findings(store: Connection, changed: Changed, calls: StoredCalls, con
     plans.drop_orphaned_plans(store)
     for templates in family_batches(plans.template_sizes(store, changed.newest_before), changed.templates):
         _store(store, templates, assess(store, templates, changed.since, calls, config, workers), changed, config)
+        store.free_memory()
 
 
 def family_batches(sizes: list[TemplateSize], wanted: Collection[str] | None) -> Iterator[list[str]]:

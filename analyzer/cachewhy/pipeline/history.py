@@ -7,19 +7,17 @@ import polars as pl
 from cachewhy.config import Config
 from cachewhy.frames import with_categories
 from cachewhy.pipeline.stored_calls import spool_text
-from cachewhy.prompts.spool import TextSpool
+from cachewhy.prompts.spool import TextSpool, blocks_in
 from cachewhy.providers.rules import Rulebook
-from cachewhy.store.connection import Connection, query
+from cachewhy.store import history
+from cachewhy.store.connection import Connection
+from cachewhy.store.history import Window
+from cachewhy.store.traffic import stored_templates
 from cachewhy.templates.assignment import Known, Template
 
-RECENT_CALLS = 24  # per template: enough for its references, its streak and its version
 _HOUR = 3600.0
-_LOOKED_UP_BY = ("template_id", "wording", "variant", "cached_prefix", "conversation", "source_file")
-
-
-class Past(NamedTuple):
-    templates: Known
-    next_call_no: int = 1
+_LIFETIMES_REPLAYED = 2
+_RECENT_SECONDS = 48 * _HOUR  # in which a lifetime must have been used to count
 
 
 class Context(NamedTuple):
@@ -27,56 +25,37 @@ class Context(NamedTuple):
     lifetime: float = _HOUR  # the longest in use
 
 
-def recall(stored: Connection | None, calls: pl.DataFrame) -> Past:
+def known_templates(stored: Connection | None, calls: pl.DataFrame) -> Known:
     if not stored:
-        return Past(Known())
-    return Past(_known_templates(stored, calls), stored.value("select next_call_no from internal.state"))
+        return Known()
+    templates = [Template(**row) for row in stored_templates(stored)]
+    wordings = calls.select("wording").drop_nulls().unique()
+    if wordings.is_empty():
+        return Known(templates)
+    return Known(templates, history.templates_by_wording(stored, wordings), history.template_usage(stored))
+
+
+def replay_start(stored: Connection, judge_from: float, config: Config) -> float:
+    """A replay from here on has the cache in the right state by `judge_from`."""
+    return judge_from - _LIFETIMES_REPLAYED * _longest_lifetime(stored, judge_from, config)
 
 
 def context_of(
-    stored: Connection | None, calls: pl.DataFrame, judge_from: float, spool: TextSpool, config: Config
+    stored: Connection | None, window: Window, new: pl.DataFrame, judges_all: bool, spool: TextSpool, config: Config
 ) -> Context:
     """The text of the stored calls is added to the spool."""
     if not stored:
-        return Context(calls.clear())
-    spooled = spool.index().select("block_id")
-    lifetime = _longest_lifetime(stored, judge_from, config)
-    found = stored.frame(
-        query("context"),
-        fresh=calls.select(_LOOKED_UP_BY).unique(),
-        fresh_blocks=spooled,
-        judge_from=judge_from,
-        replay_from=judge_from - 2 * lifetime,
-        judge_all=judge_from == 0,
-        recent=RECENT_CALLS,
-    )
+        return Context(new.clear())
+    lifetime = _longest_lifetime(stored, window.start, config)
+    blocks = blocks_in(pl.concat([new["blocks"], history.prompts_in(stored, window)]))
+    replay_from = window.start - _LIFETIMES_REPLAYED * lifetime
+    found = history.context_calls(stored, window, replay_from, judges_all, new, blocks)
     spool_text(stored, spool, found["blocks"])
     return Context(with_categories(found), lifetime)
 
 
-def _known_templates(stored: Connection, calls: pl.DataFrame) -> Known:
-    templates = [Template(**row) for row in stored.records("select * from internal.templates order by rowid")]
-    wordings = calls.select("wording").drop_nulls().unique()
-    if wordings.is_empty():
-        return Known(templates)
-    discovered = "from internal.calls where label is null and wording is not null"
-    by_wording = stored.rows(
-        f"select wording, any_value(template_id) {discovered} and wording in (from fresh) group by wording",
-        fresh=wordings,
-    )
-    usage = stored.rows(
-        f"""select template_id, min(started_at), max(started_at), approx_count_distinct(opening)
-        {discovered} group by all"""
-    )
-    return Known(templates, dict(by_wording), {row[0]: row[1:] for row in usage})
-
-
 def _longest_lifetime(stored: Connection, before: float, config: Config) -> float:
     rulebook = Rulebook(config)
-    writers = stored.rows(
-        """select provider, model, bool_or(long_write_tokens > 0) from internal.calls
-        where write_tokens > 0 and started_at > $at - 172800 group by all""",
-        at=before,
-    )
+    writers = history.recent_writers(stored, before - _RECENT_SECONDS)
     rules = [(rulebook[provider, model], is_long) for provider, model, is_long in writers]
     return max([_HOUR, *((is_long and one.long_lifetime_seconds) or one.lifetime_seconds for one, is_long in rules)])

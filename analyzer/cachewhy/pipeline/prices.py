@@ -26,3 +26,4 @@ def current_prices(stored: Connection, config: Config) -> Iterator[pl.DataFrame]
 def reprice(store: Connection, config: Config) -> None:
     for some in current_prices(store, config):
         prices.set_prices(store, some)
+        store.free_memory()

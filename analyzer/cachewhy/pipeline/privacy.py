@@ -1,5 +1,7 @@
 """The one rule for prompt text: it is stored only if a call that keeps its text holds it."""
 
+from collections.abc import Iterable
+
 import polars as pl
 
 from cachewhy.prompts.paths import text_free_path
@@ -8,8 +10,9 @@ from cachewhy.prompts.spool import blocks_in
 c = pl.col
 
 
-def kept_blocks(*records: pl.DataFrame) -> pl.Series:
-    return blocks_in(pl.concat([some.select(c("blocks").filter("has_text")) for some in records]).to_series())
+def kept_blocks(records: Iterable[pl.DataFrame]) -> pl.Series:
+    found = [blocks_in(some.select(c("blocks").filter("has_text")).to_series()) for some in records]
+    return pl.concat([pl.Series("block_id", dtype=pl.UInt64), *found]).unique()
 
 
 def without_unkept_excerpts(calls: pl.DataFrame) -> pl.DataFrame:

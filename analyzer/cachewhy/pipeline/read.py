@@ -1,7 +1,6 @@
 """Reads a run's unread files, and tells the user what was wrong with them."""
 
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import nullcontext
 from typing import NamedTuple
 
 from cachewhy.config import Config
@@ -18,7 +17,7 @@ from cachewhy.pipeline.outcome import Outcome, Progress
 from cachewhy.prompts.spool import TextSpool
 from cachewhy.providers import prices
 from cachewhy.store.database import Writer
-from cachewhy.workers import Workers, cluster_workers
+from cachewhy.workers import Workers
 
 _MOST_PROBLEMS = 10
 
@@ -31,7 +30,6 @@ class RunPlan(NamedTuple):
     has_new_prices: bool
     config: Config
     writer: Writer
-    cluster: str | None
     progress: Progress
 
     @property
@@ -56,13 +54,12 @@ def read_logs(plan: RunPlan, workers: Workers, spool: TextSpool, outcome: Outcom
     def advance(done: int) -> None:
         plan.progress("Reading", min(done, total), total)
 
-    with (
-        cluster_workers(plan.cluster) if plan.cluster else nullcontext(workers) as readers,
-        ThreadPoolExecutor(1) as meanwhile,
-    ):
+    with ThreadPoolExecutor(1) as meanwhile:
         loading = meanwhile.submit(prices.load)
         seams = {one.name: meanwhile.submit(seam, one, one.size) for one in plan.backlog.unread if may_resume(one)}
-        intake = read_sources(plan.backlog.unread, plan.backlog.bookmarks, plan.config, readers, spool, advance)
+        intake = read_sources(
+            plan.backlog.unread, plan.backlog.bookmarks, plan.config, workers, spool, plan.writer.scratch, advance
+        )
         loading.result()
     intake.seams = {name: hashing.result() for name, hashing in seams.items() if not hashing.exception()}
     outcome.usage_rows = len(intake.buckets)

@@ -8,6 +8,7 @@ import polars as pl
 
 from cachewhy.prompts.pages import Page, trimmed
 from cachewhy.prompts.spool import TextSpool
+from cachewhy.store.calls import add_pages
 from cachewhy.store.connection import Connection
 from cachewhy.store.lookups import stored_blocks
 
@@ -28,8 +29,4 @@ def store_pages(store: Connection, pages: Iterator[Page]) -> None:
         while some := list(threads.map(trimmed, islice(pages, PAGES_PER_INSERT))):
             if (stored_bytes := stored_bytes + sum(len(page.data) for page in some)) > BYTES_IN_MEMORY:
                 store.limit_memory()
-            ids = pl.Series("page_id", [page.page_id for page in some], pl.UInt64)
-            store.insert("pages", pl.DataFrame({"page_id": ids, "data": [page.data for page in some]}))
-            block_ids = pl.Series([block for page in some for block in page.block_ids], dtype=pl.UInt64)
-            holders = ids[[number for number, page in enumerate(some) for _ in page.block_ids]]
-            store.insert("blocks", pl.DataFrame({"block_id": block_ids, "page_id": holders}))
+            add_pages(store, some)

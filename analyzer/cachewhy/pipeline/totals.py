@@ -21,7 +21,7 @@ def store_buckets(store: Connection, intake: Intake, run_id: int, plan: RunPlan)
     totals.drop_replaced(store, buckets, remapped)
     buckets = pl.concat([totals.take_all(store), buckets], how="diagonal_relaxed")
     if len(buckets):
-        store.insert("buckets", with_prices(buckets, PriceList(plan.config), "context_tokens"))
+        totals.add_buckets(store, with_prices(buckets, PriceList(plan.config), "context_tokens"))
         totals.shorten_lone_midnights(store)
         settle_buckets(store)
 

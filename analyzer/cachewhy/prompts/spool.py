@@ -29,9 +29,20 @@ class SpoolReader:
     offsets: "array[int]"
     sorted_ids: "array[int]"
     page_numbers: "array[int]"
+    carried: Mapping[int, bytes] | None = None  # the pages themselves, by number
+
+    def carrying(self, prompts: pl.Series) -> "SpoolReader":
+        """A reader of these prompts' text for another machine, which needs no file."""
+        index = pl.DataFrame([self.sorted_ids.tolist(), self.page_numbers.tolist()], _INDEX, orient="col")
+        ids, numbers = index.filter(pl.col("block_id").is_in(blocks_in(prompts).implode())).get_columns()
+        pages = {number: self._page(number) for number in numbers.unique()}
+        return SpoolReader(Path(), array("Q"), array("Q", ids.to_list()), array("I", numbers.to_list()), pages)
+
+    def _page(self, number: int) -> bytes:
+        return _read(self.path, self.offsets, number) if self.carried is None else self.carried[number]
 
     def texts(self) -> Texts:
-        opened = lru_cache(OPEN_PAGES)(lambda number: unpack(_read(self.path, self.offsets, number)))
+        opened = lru_cache(OPEN_PAGES)(lambda number: unpack(self._page(number)))
         ids, numbers = self.sorted_ids, self.page_numbers
 
         def payload(block_id: int) -> bytes | None:

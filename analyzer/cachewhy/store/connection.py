@@ -54,6 +54,7 @@ class Connection:
 
     def __init__(self, path: Path, attach_options: str) -> None:
         self.path = path
+        self.is_long_draft = False
         # Attaching sees a file that was swapped in, where `duckdb.connect(path)` would reuse the old one.
         self.duckdb = duckdb.connect(":memory:", config=_SETTINGS)
         try:
@@ -105,6 +106,11 @@ class Connection:
     def limit_memory(self) -> None:
         """Spill to the scratch folder from now on. DuckDB would keep all of a transaction's large values in memory."""
         self.rows("set threads = 2; set memory_limit = '500MB'")  # each thread needs its share of the limit
+
+    def free_memory(self) -> None:
+        """Write out what a long run has changed so far. Its draft is thrown away unless the run ends."""
+        if self.is_long_draft:
+            self.rows("commit; checkpoint; begin")
 
     @contextmanager
     def _bound(self, given: dict[str, Any]) -> Iterator[dict[str, Any]]:

@@ -109,21 +109,26 @@ class Writer:
         """An older file is migrated first."""
         with _one_at_a_time, _read_only(self._final) as connection:
             if schema.is_current(connection):
-                yield connection
+                yield self._spilling(connection)
                 return
         with self.committing() as connection:
             schema.upgrade(connection)
         with reading(self._final) as connection:
-            yield connection
+            yield self._spilling(connection)
+
+    def _spilling(self, connection: Connection) -> Connection:
+        connection.rows(f"set temp_directory = {literal(str(self.scratch / 'spill'))}")
+        return connection
 
     @contextmanager
-    def committing(self) -> Iterator[Connection]:
+    def committing(self, is_long: bool = False) -> Iterator[Connection]:
+        """A long commit goes to a copy of the file, in limited memory, so that readers need not wait for it."""
         if not self._open_draft:
-            with self._transaction() as connection:
+            with self._transaction(is_long) as connection:
                 yield connection
             return
         draft, self._open_draft = self._open_draft, None
-        with self._begun(draft) as connection:
+        with self._begun(draft, is_long=is_long) as connection:
             yield connection
         self._draft.chmod(_OWNER_ONLY)
         self._swap_in()
@@ -144,26 +149,29 @@ class Writer:
             rebuilt.replace(self._draft)
 
     @contextmanager
-    def _transaction(self) -> Iterator[Connection]:
+    def _transaction(self, is_long: bool) -> Iterator[Connection]:
         with _one_at_a_time:
             held = None
             with suppress(Locked):
-                held = _patiently(self._final, _WRITE, WRITER_WAIT_SECONDS)
+                held = None if is_long else _patiently(self._final, _WRITE, WRITER_WAIT_SECONDS)
             if held:
                 with self._begun(held, is_in_place=True) as connection:
                     # DuckDB would create its log, which holds prompt text, readable by everyone.
                     _wal(self._final).touch(self._final.stat().st_mode & 0o777)
                     yield connection
             else:
-                with self._replacing(), self._begun(Connection(self._draft, _WRITE)) as connection:
+                with self._replacing(), self._begun(Connection(self._draft, _WRITE), is_long=is_long) as connection:
                     yield connection
 
     @contextmanager
-    def _begun(self, connection: Connection, is_in_place: bool = False) -> Iterator[Connection]:
+    def _begun(self, connection: Connection, is_in_place: bool = False, is_long: bool = False) -> Iterator[Connection]:
         with closing(connection):
-            connection.rows(f"set temp_directory = {literal(str(self.scratch / 'spill'))}; begin")
+            self._spilling(connection).rows("begin")
             if is_in_place:  # so that a failure of the commit cannot be one of a checkpoint within it
                 connection.rows("set checkpoint_threshold = '1TB'")
+            if is_long:
+                connection.is_long_draft = True
+                connection.limit_memory()
             is_safe = False
             try:
                 yield connection

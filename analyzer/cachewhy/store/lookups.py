@@ -1,7 +1,7 @@
 """Fetches single calls and their text. It needs no frame library, so that short commands start quickly."""
 
 from array import array
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -91,7 +91,7 @@ def distinct_blocks(prompts: Iterable[bytes | None]) -> set[int]:
     return ids
 
 
-def pages_holding(stored: Connection, block_ids: Iterable[int]) -> list[Page]:
+def pages_holding(stored: Connection, block_ids: Iterable[int]) -> Iterator[Page]:
     """Each with only the ids that were asked for."""
     wanted = stored.rows(
         """select page_id, list(block_id) from internal.blocks
@@ -104,13 +104,16 @@ def pages_holding(stored: Connection, block_ids: Iterable[int]) -> list[Page]:
         f"select min(rowid), max(rowid) from internal.pages where page_id in ({listed}) group by rowid // {_RANGE_ROWS}"
     )
     in_range = "select page_id, data from internal.pages where rowid between {} and {}"
-    data = {page_id: packed for bounds in ranges for page_id, packed in stored.rows(in_range.format(*bounds))}
-    return [Page(page_id, ids, data[page_id], is_whole=False) for page_id, ids in wanted]
+    ids_of = dict(wanted)
+    for bounds in ranges:
+        for page_id, data in stored.rows(in_range.format(*bounds)):
+            if ids := ids_of.pop(page_id, None):
+                yield Page(page_id, ids, data, is_whole=False)
 
 
 def stored_texts(stored: Connection, prompts: Iterable[bytes | None]) -> Texts:
     """The text of these prompts' blocks. It stays readable after the connection is closed."""
-    pages = pages_holding(stored, distinct_blocks(prompts))
+    pages = list(pages_holding(stored, distinct_blocks(prompts)))
     numbers = {block_id: number for number, page in enumerate(pages) for block_id in page.block_ids}
     opened = lru_cache(64)(lambda number: unpack(pages[number].data))
     return lambda block_id: opened(numbers[block_id])[block_id] if block_id in numbers else None

@@ -1,6 +1,6 @@
 """The stored records of calls: each call's own, and the copies that other logs hold. See analysis/holdings.py."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 import polars as pl
 
@@ -8,30 +8,44 @@ from cachewhy.calls import STRAY_TIME
 from cachewhy.frames import with_categories
 from cachewhy.store.connection import Connection, query
 
+_RECORDS = """(select request_id, started_at, source_file, source_line from internal.calls
+    union all select request_id, started_at, source_file, source_line from internal.displaced)"""
 
-def related_records(
-    stored: Connection, fresh: pl.DataFrame, reread: pl.DataFrame, outer_spans: pl.Series
-) -> pl.DataFrame:
+
+def related_records(stored: Connection, fresh: pl.DataFrame, other_ids: pl.Series) -> pl.DataFrame:
     """With the columns of `fresh`, and `call_no` and `is_counted`."""
     found = stored.frame(
         query("related_records").replace("{columns}", ", ".join(fresh.columns)),
         fresh=fresh.select("request_id", "started_at"),
-        reread=reread,
-        outer_spans=outer_spans.to_frame("request_id"),
+        others=other_ids.to_frame("request_id"),
     )
     return with_categories(found)
+
+
+def outdated_records(stored: Connection, reread: pl.DataFrame, part: int, parts: int) -> pl.DataFrame:
+    """One part of the ids and times that are stored from the lines of these logs after `resumed_after`."""
+    outdated = f"select request_id, started_at from {_RECORDS} join reread using (source_file)"
+    in_part = f"hash(request_id) % {parts:d} = {part:d}"
+    return stored.frame(f"{outdated} where source_line > resumed_after and {in_part}", reread=reread)
+
+
+def call_count(stored: Connection) -> int:
+    return int(stored.value("select count(*) from internal.calls"))
 
 
 def related_spans(stored: Connection, fresh: pl.DataFrame) -> pl.DataFrame:
     return stored.frame(query("related_spans"), fresh=fresh)
 
 
-def last_runs(stored: Connection, logs: Iterable[str]) -> dict[str, int]:
-    """The run that last read each of these logs, for those that were read before."""
-    names = pl.DataFrame({"name": list(logs)}, {"name": pl.String})
-    return dict(
-        stored.rows("select source_file, run_id from internal.logs where source_file in (from fresh)", fresh=names)
-    )
+def read_before(stored: Connection, resumed_after: Mapping[str, int]) -> list[tuple[str, int, int]]:
+    """Those of these logs that were read before, each with its last run and the records stored from its later lines."""
+    columns = {"source_file": list(resumed_after), "resumed_after": list(resumed_after.values())}
+    fresh = pl.DataFrame(columns, {"source_file": pl.String, "resumed_after": pl.Int64})
+    runs = stored.rows("select source_file, run_id from internal.logs semi join fresh using (source_file)", fresh=fresh)
+    outdated = f"""select source_file, count(*) from {_RECORDS} join fresh using (source_file)
+        where source_line > resumed_after group by all"""
+    counts = dict(stored.rows(outdated, fresh=fresh)) if runs else {}
+    return [(name, run_id, counts.get(name, 0)) for name, run_id in runs]
 
 
 def pruned_before(stored: Connection) -> tuple[float, float]:
@@ -66,9 +80,11 @@ def move_calls(store: Connection, moved: pl.DataFrame) -> None:
         )
 
 
-def replace_copies(store: Connection, request_ids: pl.Series, copies: pl.DataFrame) -> None:
-    if len(request_ids):
-        store.rows("delete from internal.displaced where request_id in (from revised)", revised=request_ids.to_frame())
+def drop_copies(store: Connection, request_ids: pl.DataFrame) -> None:
+    store.rows("delete from internal.displaced where request_id in (from revised)", revised=request_ids)
+
+
+def add_copies(store: Connection, copies: pl.DataFrame) -> None:
     store.insert("displaced", copies)
 
 

@@ -1,8 +1,9 @@
 """What the database remembers from one run to the next: runs, feeds and settings."""
 
-from typing import NamedTuple
+from collections.abc import Iterable
+from typing import Any, NamedTuple
 
-from cachewhy.store.connection import Connection
+from cachewhy.store.connection import Connection, query
 
 
 class Run(NamedTuple):
@@ -44,6 +45,21 @@ def note_text_choice(store: Connection, stores_text: bool) -> None:
     """A database counts as built without text while it holds none, and its last run stored none."""
     has_text = stores_text or store.value("select exists (from internal.calls where has_text)")
     store.rows("update internal.privacy set is_text_free = not $has_text", has_text=has_text)
+
+
+def bookmarks(stored: Connection, columns: Iterable[str]) -> list[tuple[Any, ...]]:
+    """Each file's name, and these columns of its bookmark."""
+    return stored.rows(f"select name, {', '.join(columns)} from internal.bookmarks")
+
+
+def mapped_otherwise(stored: Connection, mapping: str) -> dict[str, bool]:
+    """The files that were read with another field mapping, and whether each still holds all that is stored from it."""
+    return dict(stored.rows(query("remapped"), mapping=mapping))
+
+
+def set_mapping(store: Connection, names: list[str], mapping: str) -> None:
+    update = "update internal.bookmarks set mapping = $mapping where name in (select unnest($names::varchar[]))"
+    store.rows(update, mapping=mapping, names=names)
 
 
 def files_in_format(stored: Connection, format_name: str) -> set[str]:

@@ -50,3 +50,7 @@ def with_dimensions(store: Connection) -> list[tuple[Any, ...]]:
 def mark_superseded(store: Connection, rows: list[int]) -> None:
     lost = pl.DataFrame({"row": rows}, {"row": pl.Int64})
     store.rows("update internal.buckets set is_superseded = rowid in (from lost)", lost=lost)
+
+
+def add_buckets(store: Connection, buckets: pl.DataFrame) -> None:
+    store.insert("buckets", buckets)

@@ -47,6 +47,9 @@ class _Caller(NamedTuple):
     model: str | None
 
 
+CALLER_COLUMNS = _Caller._fields
+
+
 def assign(
     calls: pl.DataFrame, sketches: Mapping[int, Sketch], known: Known, texts: Texts, kept_texts: Texts
 ) -> Assigned:

@@ -1,11 +1,16 @@
--- The stored calls that a run must replay beside its new ones: all since $replay_from, each template's latest, and
+-- The stored calls that a window must replay beside its new ones: all since $replay_from, each template's latest, and
 -- the last older call to hold anything that a call being judged could have read, however long ago it expired.
-with judged as (
+with own as not materialized (
+    select * from internal.calls
+    where $templates::varchar[] is null or template_id in (select unnest($templates::varchar[]))
+),
+
+judged as (
     select template_id, wording, variant, cached_prefix, conversation, null as reference_request_id from fresh
     union all
     select template_id, wording, variant, cached_prefix, conversation, reference_request_id
-    from internal.calls
-    where started_at >= $judge_from
+    from own
+    where started_at >= $start and started_at < $stop
 ),
 
 older as not materialized (
@@ -34,8 +39,9 @@ holders as (
     select call_no from older where request_id in (select reference_request_id from judged)
 )
 
-select * from internal.calls where started_at >= $replay_from
+select * from own where started_at >= $replay_from and started_at < $stop
 union all
 select * from older where call_no in (select call_no from holders)
 union all
-select * from internal.calls where started_at is null and ($judge_all or source_file in (select source_file from fresh))
+select * from own
+where started_at is null and $has_untimed and ($judges_all or source_file in (select source_file from fresh))

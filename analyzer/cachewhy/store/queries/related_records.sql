@@ -1,9 +1,9 @@
--- Every stored record of the calls that `fresh` may hold again, or that a log in `reread` held in the part that was
--- read again. In two steps, so that the wide columns are not read where nothing matches.
+-- Every stored record of the calls that `fresh` may hold again, and of the calls in `others`.
+-- In two steps, so that the wide columns are not read where nothing matches.
 with records as not materialized (
-    select request_id, started_at, source_file, source_line from internal.calls
+    select request_id, started_at from internal.calls
     union all
-    select request_id, started_at, source_file, source_line from internal.displaced
+    select request_id, started_at from internal.displaced
 ),
 
 related as materialized (
@@ -20,9 +20,7 @@ related as materialized (
     where starts_with(request_id, 'record_')
         and coalesce(started_at, 0) in (select coalesce(started_at, 0) from fresh where request_id is null)
     union
-    select request_id from records join reread using (source_file) where source_line > resumed_after
-    union
-    select request_id from outer_spans
+    select request_id from others
 )
 
 select {columns}, call_no, false as is_counted from internal.displaced where request_id in (from related)

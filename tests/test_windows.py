@@ -1,0 +1,100 @@
+"""A run that is too large for memory is cut into windows. Its results must not depend on their size."""
+
+import json
+
+import pytest
+from applications import all_traffic
+from running import Tool
+from test_incremental import results
+
+from cachewhy import piles
+from cachewhy.jobs import analysis
+from cachewhy.pipeline import update
+from cachewhy_samples.provider import exchanges
+from cachewhy_samples.writing import write_log
+
+HOLDINGS = (
+    "select request_id, call_no, template_id, source_file, source_line from requests order by all",
+    "select source_file, records from sources order by all",
+    "select new_requests, duplicates from runs order by run_id",
+    "select finding_id, status from findings order by all",
+)
+
+
+def everything(tool):
+    own = [*results(tool), *map(tool.rows, HOLDINGS)]
+    return [json.loads(json.dumps(rows).replace(str(tool.folder), "")) for rows in own]
+
+
+@pytest.fixture(scope="module", params=["bodies", "usage only"])
+def records(request):
+    whole = list(exchanges(all_traffic("windows", hours=3.5)))
+    if request.param == "bodies":
+        return whole
+    unlabelled = [{key: value for key, value in record.items() if key != "request"} for record in whole]
+    return [record | {"service": f"service {record['response']['model'][-1]}"} for record in unlabelled]
+
+
+@pytest.fixture
+def compare(tmp_path, monkeypatch, records):
+    """Takes the same steps with the usual windows and with tiny ones. Returns the tiny windows."""
+
+    def both_ways(steps):
+        usual, tiny, windows, context_of = Tool(tmp_path / "usual"), Tool(tmp_path / "tiny"), [], update.context_of
+        steps(usual)
+        monkeypatch.setattr(piles, "WINDOW_LOAD", len(records) // (2 if "request" in records[0] else 6))
+        monkeypatch.setattr(update, "context_of", lambda *given: windows.append(given[1]) or context_of(*given))
+        steps(tiny)
+        assert everything(tiny) == everything(usual)
+        assert len(windows) > 4
+        return windows
+
+    return both_ways
+
+
+def test_a_first_run_with_overlapping_logs_and_calls_without_a_time(compare, records):
+    untimed = [{key: value for key, value in record.items() if key != "timestamp"} for record in records[-40:]]
+
+    def steps(tool):
+        logs = {"a": records[:-40][::-1], "b": records[100:160], "c": untimed}
+        tool.analyze(*(write_log(tool.folder / f"{name}.jsonl", some) for name, some in logs.items()))
+
+    windows = compare(steps)
+    assert len({window.start for window in windows}) > 1
+    assert len({tuple(window.templates) for window in windows}) > 1
+
+
+def test_late_calls_and_then_new_rules(compare, records):
+    def steps(tool):
+        tool.feed(records[60:])
+        tool.feed(records[:60], "late.jsonl")
+        tool.analyze(rules=[{"model": "claude", "lifetime_seconds": 120}])
+
+    compare(steps)
+
+
+def test_a_log_that_is_corrected_and_then_rotated(compare, records):
+    def without_id(record, output_tokens=None):
+        response = record["response"] | {"id": None}
+        if output_tokens and "output_tokens" in response["usage"]:
+            response["usage"] = response["usage"] | {"output_tokens": output_tokens}
+        return record | {"response": response}
+
+    def steps(tool):
+        half = len(records) // 2
+        tool.feed([*map(without_id, records[:50]), *records[50:half]])
+        tool.feed([*(without_id(record, 777) for record in records[:50]), *records[50:half]])
+        tool.feed(records[half:])
+        assert tool.value("select count(*) from requests") == len(records)
+
+    compare(steps)
+
+
+def test_a_run_that_fails_in_its_last_step_stores_no_window(tool, records, monkeypatch):
+    tool.feed(records[:100])
+    before = everything(tool)
+    monkeypatch.setattr(piles, "WINDOW_LOAD", len(records) // (1 if "request" in records[0] else 4))
+    monkeypatch.setattr(analysis, "queue_alerts", lambda *given: 1 / 0)
+    with pytest.raises(ZeroDivisionError):
+        tool.feed(records[100:], "more.jsonl")
+    assert everything(tool) == before
