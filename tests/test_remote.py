@@ -1,4 +1,4 @@
-"""Logs in buckets, and reading on a Dask cluster. All servers run on loopback."""
+"""Logs in buckets, and runs on a Dask cluster. All servers run on loopback."""
 
 import gzip
 import io
@@ -25,6 +25,8 @@ from cachewhy.errors import CachewhyError
 from cachewhy.ingest import schedule
 from cachewhy.ingest.sources import without_login
 from cachewhy.jobs.analysis import run
+from cachewhy.prompts.spool import SpoolReader
+from cachewhy.workers import Workers
 from cachewhy_samples.writing import json_lines
 
 SECRET = "test/secret+key"
@@ -174,6 +176,20 @@ def test_a_cluster_gives_the_same_result_although_a_worker_is_killed(tool, clust
     cluster.register_plugin(Assassin())
     run([local.folder / "logs"], tool.db, Config(), cluster.scheduler.address)
     assert killed.exists()
+    assert results(tool) == results(local)
+
+
+def test_a_cluster_replays_and_plans_without_the_scratch_folder(tool, cluster, local, monkeypatch):
+    sent, submit = [], Workers.submit
+
+    def noting(workers, task):
+        readers = [given for given in getattr(task, "args", ()) if isinstance(given, SpoolReader)]
+        sent.extend((task.func.__name__, workers.are_remote, reader.path.is_file()) for reader in readers)
+        return submit(workers, task)
+
+    monkeypatch.setattr(Workers, "submit", noting)
+    run([local.folder / "logs"], tool.db, Config(), cluster.scheduler.address)
+    assert set(sent) == {("_judge_bodies", True, False), ("_plan", True, False)}
     assert results(tool) == results(local)
 
 

@@ -1,17 +1,20 @@
 """A run that is too large for memory is cut into windows. Its results must not depend on their size."""
 
 import json
+from contextlib import nullcontext
 
 import pytest
-from applications import all_traffic
 from running import Tool
 from test_incremental import results
 
 from cachewhy import piles
+from cachewhy.analysis import planned_changes
 from cachewhy.jobs import analysis
 from cachewhy.pipeline import update
+from cachewhy.workers import Workers
 from cachewhy_samples.provider import exchanges
-from cachewhy_samples.writing import write_log
+from cachewhy_samples.story import APPLICATIONS
+from cachewhy_samples.writing import Writer, write_log
 
 HOLDINGS = (
     "select request_id, call_no, template_id, source_file, source_line from requests order by all",
@@ -28,25 +31,35 @@ def everything(tool):
 
 @pytest.fixture(scope="module", params=["bodies", "usage only"])
 def records(request):
-    whole = list(exchanges(all_traffic("windows", hours=3.5)))
-    if request.param == "bodies":
-        return whole
-    unlabelled = [{key: value for key, value in record.items() if key != "request"} for record in whole]
-    return [record | {"service": f"service {record['response']['model'][-1]}"} for record in unlabelled]
+    traffic = [
+        sent._replace(extra=sent.extra | {"service": application.__name__})
+        for application in APPLICATIONS
+        for sent in application(Writer(application.__name__), hours=4)
+        if application.__name__ != "support_triage" or sent.at % 3 < 1
+    ]
+    left_out = "request" if request.param == "usage only" else None
+    return [{key: value for key, value in record.items() if key != left_out} for record in exchanges(traffic)]
+
+
+def shrink_windows(monkeypatch, records):
+    """To about a fifth of the log. Calls with bodies count for more."""
+    monkeypatch.setattr(piles, "WINDOW_LOAD", len(records) * (7 if "request" in records[0] else 1) // 5)
+    monkeypatch.setattr(planned_changes, "FAMILY_CALLS", 50)
 
 
 @pytest.fixture
 def compare(tmp_path, monkeypatch, records):
     """Takes the same steps with the usual windows and with tiny ones. Returns the tiny windows."""
+    monkeypatch.setattr(analysis, "local_workers", lambda is_large: nullcontext(Workers()))  # quicker
 
     def both_ways(steps):
         usual, tiny, windows, context_of = Tool(tmp_path / "usual"), Tool(tmp_path / "tiny"), [], update.context_of
         steps(usual)
-        monkeypatch.setattr(piles, "WINDOW_LOAD", len(records) // (2 if "request" in records[0] else 6))
+        shrink_windows(monkeypatch, records)
         monkeypatch.setattr(update, "context_of", lambda *given: windows.append(given[1]) or context_of(*given))
         steps(tiny)
         assert everything(tiny) == everything(usual)
-        assert len(windows) > 4
+        assert len(windows) > 3
         return windows
 
     return both_ways
@@ -91,10 +104,10 @@ def test_a_log_that_is_corrected_and_then_rotated(compare, records):
 
 
 def test_a_run_that_fails_in_its_last_step_stores_no_window(tool, records, monkeypatch):
-    tool.feed(records[:100])
+    tool.feed(records[:20])
     before = everything(tool)
-    monkeypatch.setattr(piles, "WINDOW_LOAD", len(records) // (1 if "request" in records[0] else 4))
+    shrink_windows(monkeypatch, records)
     monkeypatch.setattr(analysis, "queue_alerts", lambda *given: 1 / 0)
     with pytest.raises(ZeroDivisionError):
-        tool.feed(records[100:], "more.jsonl")
+        tool.feed(records[20:], "more.jsonl")
     assert everything(tool) == before

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
+from itertools import pairwise
 from math import inf
 from typing import NamedTuple
 
@@ -15,6 +16,7 @@ from cachewhy.analysis.records import priced_calls
 from cachewhy.config import Config
 from cachewhy.plans.families import Order, changes_of, plan_family
 from cachewhy.plans.steps import Layout
+from cachewhy.plans.trials import LARGE_SAMPLE
 from cachewhy.prompts.spool import SpoolReader
 from cachewhy.providers.rules import Rulebook
 from cachewhy.workers import Workers
@@ -22,6 +24,8 @@ from cachewhy.workers import Workers
 c = pl.col
 CHANGE_COLUMNS = pl.Schema(dict.fromkeys(("row", "step_no", *TOKEN_CHANGES), pl.Int64()))
 _TASK_CALLS = 4000
+FAMILY_CALLS = 40_000  # a larger family is searched first, and then priced in pieces of this size
+_MOST_SEARCHED, _STRETCHES = 36_000, 12  # of a longer sample, a search sees so many calls, in even stretches
 _HOUR = 3600.0
 
 # Fetches the calls with these numbers, with all that a replay needs, and a reader for their text.
@@ -43,7 +47,7 @@ class Planned(NamedTuple):
 
 class _Family(NamedTuple):
     orders: dict[int, Order]
-    calls: pl.DataFrame  # the `row`, `call_no`, `group` and `is_priced` of those to replay
+    calls: pl.DataFrame  # the `row`, `call_no`, `group`, `started_at`, `long` and `is_priced` of those to replay
 
 
 def plan_phases(
@@ -61,13 +65,13 @@ def plan_phases(
     }
     families = list(_families(phased, known, fingerprints, changed_from))
 
-    def tasks() -> Iterator[Callable[[], tuple[dict[int, Layout], pl.DataFrame]]]:
-        for some in _in_batches(families, workers.count):
+    def tasks(waiting: list[_Family]) -> Iterator[Callable[[], tuple[dict[int, Layout], pl.DataFrame]]]:
+        for some in _in_batches(waiting, workers.count):
             wanted = pl.concat(family.calls.with_columns(family=number) for number, family in enumerate(some))
             calls, reader = fetch(wanted["call_no"])
             reader = reader.carrying(calls["blocks"]) if workers.are_remote else reader
-            orders = [family.orders for family in some]
-            yield partial(_plan, calls.join(wanted, on="call_no"), orders, reader, config, markers_only)
+            calls = calls.join(wanted.drop("started_at", "long"), on="call_no")
+            yield partial(_plan, calls, [family.orders for family in some], reader, config, markers_only)
 
     layouts = {
         phase.group: known[phase.phase_id]
@@ -75,9 +79,16 @@ def plan_phases(
         if phase.group in fingerprints and phase.phase_id in known
     }
     changes = [pl.DataFrame(schema=CHANGE_COLUMNS)]
-    for found, own_changes in workers.results(tasks()):
-        layouts |= {group: Known(fingerprints[group], layout) for group, layout in found.items()}
-        changes.append(own_changes)
+
+    def work_through(waiting: list[_Family]) -> None:
+        for found, own_changes in workers.results(tasks(waiting)):
+            layouts.update((group, Known(fingerprints[group], layout)) for group, layout in found.items())
+            changes.append(own_changes)
+
+    large = [family for family in families if len(family.calls) > FAMILY_CALLS]
+    searches = [_to_search(family) for family in large if any(one.sample_calls for one in family.orders.values())]
+    work_through([*(family for family in families if len(family.calls) <= FAMILY_CALLS), *searches])
+    work_through([piece for family in large for piece in _to_price(family, layouts)])
     priced = [pl.Series(dtype=pl.Int64), *(family.calls.filter("is_priced")["row"] for family in families)]
     return Planned(layouts, pl.concat(changes), pl.concat(priced))
 
@@ -116,7 +127,32 @@ def _to_replay(phased: Phased, phases: list[Phase], orders: dict[int, Order], pr
     )
     at, last_at = c("started_at").fill_null(0), max(phase.last_at or 0 for phase in phases if phase.group in orders)
     needed = calls.filter(at.is_between(price_from - warm_up_seconds(calls), last_at))
-    return needed.select("row", "call_no", "group", is_priced=at >= price_from)
+    return needed.with_columns(is_priced=at >= price_from)
+
+
+def _to_search(family: _Family) -> _Family:
+    """Only the calls that the searches look at."""
+    samples = {group: order.sample_calls for group, order in family.orders.items()}
+    place, sample = pl.int_range(pl.len()).over("group"), c("group").replace_strict(samples, default=0)
+    is_seen = (sample <= _MOST_SEARCHED) | (place % (sample // _STRETCHES + 1) < _MOST_SEARCHED // _STRETCHES)
+    is_sampled = (place < sample) & is_seen
+    is_early = c("started_at").fill_null(0).rank("min") <= LARGE_SAMPLE  # a common breakpoint is tried on these
+    calls = family.calls.filter(is_sampled | is_early)
+    counts = dict(family.calls.filter(is_sampled)["group"].value_counts().rows())
+    orders = {group: order._replace(sample_calls=counts.get(group, 0)) for group, order in family.orders.items()}
+    return _Family(orders, calls.with_columns(is_priced=False))
+
+
+def _to_price(family: _Family, layouts: Mapping[int, Known]) -> Iterator[_Family]:
+    """Stretches of time, each with the calls before it that warm the cache."""
+    orders = {group: Order(0, layouts[group].layout) for group in family.orders}
+    if not any(order.layout and order.layout.steps for order in orders.values()):
+        return
+    at, warm_up = c("started_at").fill_null(0), warm_up_seconds(family.calls)
+    starts = family.calls.filter("is_priced").select(at.sort().gather_every(FAMILY_CALLS).unique(maintain_order=True))
+    for start, stop in pairwise([*starts.to_series(), inf]):
+        calls = family.calls.filter(at.is_between(start - warm_up, stop, closed="left"))
+        yield _Family(orders, calls.with_columns(is_priced=at >= start))
 
 
 def _in_batches(families: list[_Family], worker_count: int) -> Iterator[list[_Family]]:
@@ -142,7 +178,8 @@ def _plan(
     for count, number in calls["family"].rle().struct.unnest().iter_rows():
         own = records[start : start + count]
         found = plan_family(own, orders[number], texts, markers_only)
-        changes += [(start + index, *rest) for index, *rest in changes_of(own, found, texts)]
+        if calls["is_priced"][start : start + count].any():
+            changes += [(start + index, *rest) for index, *rest in changes_of(own, found, texts)]
         layouts, start = layouts | found, start + count
     rows = pl.DataFrame(changes, CHANGE_COLUMNS, orient="row")
     return layouts, rows.with_columns(calls["row"][rows["row"]]).filter(calls["is_priced"][rows["row"]])

@@ -44,7 +44,7 @@ def windows_of(arrivals: Arrivals, stored: Connection, config: Config) -> Iterat
 
 def _batches(new: Pile, stored: Connection, since: float) -> list[list[str]]:
     """Whole groups of templates, as many to a batch as fit one window."""
-    loads = [history.sizes_by_template(stored, since).select("template_id", _STORED_LOAD * _LOAD)]
+    loads = [history.sizes_by_template(stored, since).select("template_id", _LOAD * _STORED_LOAD)]
     links = [_hashed(history.template_links(stored, since))]
     for part in new.parts():
         loads.append(part.group_by("template_id").agg(**_SIZES).select(c("template_id").cast(pl.String), _LOAD))
@@ -76,7 +76,7 @@ def _hashed(links: pl.DataFrame) -> pl.DataFrame:
 
 
 def _by_time(whole: Window, new: Pile, stored: Connection) -> Iterator[tuple[Window, pl.DataFrame]]:
-    loads = [history.sizes_by_second(stored, whole).select("second", _STORED_LOAD * _LOAD)]
+    loads = [history.sizes_by_second(stored, whole).select("second", _LOAD * _STORED_LOAD)]
     if new.load + loads[0]["load"].sum() <= piles.WINDOW_LOAD:
         yield whole, new.take()
         return
