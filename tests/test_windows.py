@@ -111,3 +111,14 @@ def test_a_run_that_fails_in_its_last_step_stores_no_window(tool, records, monke
     with pytest.raises(ZeroDivisionError):
         tool.feed(records[20:], "more.jsonl")
     assert everything(tool) == before
+
+
+def test_a_large_table_is_settled_by_all_of_its_rows(tool, monkeypatch):
+    """Only the last row shows that the input count leaves out the cached tokens."""
+    monkeypatch.setattr(piles, "WINDOW_LOAD", 20)
+    rows = [{"id": f"msg_{n}", "input_tokens": 3000 if n < 99 else 10, "cached_tokens": 2000} for n in range(100)]
+    tool.feed([row | {"timestamp": 1_790_000_000 + 60 * n, "model": "house-model"} for n, row in enumerate(rows)])
+    assert tool.rows("select prompt_tokens, count(*) from requests group by all order by all") == [
+        (2010, 1),
+        (5000, 99),
+    ]

@@ -17,7 +17,7 @@ from cachewhy.ingest.formats.trees import SPAN_COLUMNS, spans_of
 from cachewhy.ingest.limits import TOKENS_IN_A_CALL
 from cachewhy.ingest.schedule import Step, steps
 from cachewhy.ingest.sources import Bookmark, Source
-from cachewhy.piles import Pile
+from cachewhy.piles import Pile, part_count
 from cachewhy.prompts.sketch import Sketch
 from cachewhy.prompts.spool import TextSpool
 from cachewhy.workers import Workers
@@ -58,8 +58,8 @@ def read_sources(
     advance: Callable[[int], None],  # is told the bytes read so far
 ) -> Intake:
     intake = Intake(Pile(scratch, _KEPT_COLUMNS), pl.DataFrame(), sketches=spool.sketches)
-    uncombined, buckets, done, read = Pile(scratch, _READ_COLUMNS), [], 0, 0
-    combined = {format_.name for format_ in _COMBINED}
+    buckets, done, read = [], 0, 0
+    uncombined = {format_.name: Pile(scratch, _READ_COLUMNS) for format_ in _COMBINED}
     links: dict[str, str] = {}
     linked_in: dict[str, str] = {}
     planned: deque[Step] = deque()
@@ -74,9 +74,9 @@ def read_sources(
         places = [(tally, _merge(intake, tally, step.lines_before)) for tally in parsed.tallies]
         if len(calls := _located(parsed.calls, [(t.name, t.format, before, t.calls) for t, before in places])):
             calls = calls.with_columns(read_no=pl.int_range(read, read := read + len(calls)))
-            if not combined.isdisjoint(tally.format for tally in parsed.tallies):
-                uncombined.add(calls.filter(pl.col("format").is_in(combined)))
-                calls = calls.filter(~pl.col("format").is_in(combined))
+            for name in uncombined.keys() & {tally.format for tally in parsed.tallies}:
+                uncombined[name].add(calls.filter(pl.col("format") == name))
+                calls = calls.filter(pl.col("format") != name)
             _keep(with_empty(calls, {"output_tokens": pl.Int64()}), intake)
         buckets.append(_located(parsed.buckets, [(t.name, t.format, before, t.buckets) for t, before in places]))
         links |= parsed.links
@@ -85,21 +85,32 @@ def read_sources(
         spool.add(parsed.pages)
         advance(done := done + step.stored_bytes)
     intake.buckets = stacked(buckets, {**BUCKET_COLUMNS, **_PLACE_COLUMNS})
-    if not combined.isdisjoint(tally.format for tally in intake.tallies.values()):
-        _combine(uncombined.take(), links, linked_in, intake)
+    traced = []
+    for format_ in _COMBINED:
+        if own := [tally for tally in intake.tallies.values() if tally.format == format_.name]:
+            for calls in _combined(format_, uncombined.pop(format_.name), links, own):
+                kept = _keep(calls, intake)
+                traced += [kept.select("request_id", "source_file", "link")] if format_.has_span_trees else []
+    if traced:
+        names = {format_.name for format_ in FORMATS if format_.has_span_trees}
+        parents = {span: parent for span, parent in links.items() if intake.tallies[linked_in[span]].format in names}
+        intake.spans = spans_of(pl.concat(traced), parents, linked_in)
     return intake
 
 
-def _combine(calls: pl.DataFrame, links: dict[str, str], linked_in: dict[str, str], intake: Intake) -> None:
-    """Keep the calls of the formats in which one record can depend on any other."""
-    for format_ in _COMBINED:
-        if own := [tally for tally in intake.tallies.values() if tally.format == format_.name]:
-            calls = format_.combine(calls, links, own)
-    calls = _keep(calls, intake)
-    traced = [format_.name for format_ in FORMATS if format_.has_span_trees]
-    if logs := {tally.name for tally in intake.tallies.values() if tally.format in traced}:
-        parents = {span: parent for span, parent in links.items() if linked_in[span] in logs}
-        intake.spans = spans_of(calls.filter(pl.col("format").is_in(traced)), parents, linked_in)
+def _combined(
+    format_: type[Format], calls: Pile, links: dict[str, str], tallies: list[Tally]
+) -> Iterator[pl.DataFrame]:
+    """The calls of a format in which one record can depend on any other."""
+    if not format_.combined_columns or part_count(calls.load) == 1:
+        yield format_.combine(calls.take(), links, tallies)
+        return
+    narrow = pl.concat(part.select("read_no", *format_.combined_columns) for part in calls.parts())
+    settled = format_.combine(narrow, links, tallies)
+    for part in calls.parts():
+        own = settled.filter(pl.col("read_no").is_between(part["read_no"].min(), part["read_no"].max()))
+        yield part.drop(format_.combined_columns).join(own, on="read_no", maintain_order="left")
+    calls.clear()
 
 
 def _keep(calls: pl.DataFrame, intake: Intake) -> pl.DataFrame:

@@ -34,6 +34,7 @@ class Format(ABC):
     name: ClassVar[str]
     reads_in_parts: ClassVar[bool] = True  # False where a record's meaning depends on others in its file
     resumes: ClassVar[bool] = True  # False where `combine` needs all of a file, so one that grew is read again
+    combined_columns: ClassVar[tuple[str, ...]] = ()  # all that `combine` reads or changes, where those are few
     has_span_trees: ClassVar[bool] = False  # True where `link` is a span, and the batch's links are its parents
 
     def __init__(self, batch: Batch, source: Source) -> None:
@@ -71,5 +72,5 @@ class Format(ABC):
 
     @staticmethod
     def combine(calls: pl.DataFrame, links: dict[str, str], tallies: list[Tally]) -> pl.DataFrame:
-        """Settle what depends on other records or files, given all the calls of a run and this format's tallies."""
+        """Settle what depends on other records or files, given all of a run's calls and tallies in this format."""
         return calls

@@ -42,6 +42,15 @@ _IS_A_COUNT = re.compile(r"\d[\d,. ']*")
 class Table(Format):
     name = "table"
     resumes = False  # any row may be the one that shows what the input count means
+    combined_columns = (
+        "format",
+        "source_file",
+        "provider",
+        "convention",
+        "prompt_tokens",
+        "read_tokens",
+        "write_tokens",
+    )
 
     def __init__(self, batch: Batch, source: Source) -> None:
         super().__init__(batch, source)
