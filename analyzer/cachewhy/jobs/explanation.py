@@ -11,7 +11,9 @@ from cachewhy.divergence.locating import Divergence
 from cachewhy.divergence.requests import changes_between, later_changes
 from cachewhy.errors import ConfigError, InputError
 from cachewhy.jobs.report import longest_streaks, ranked_findings, versions
-from cachewhy.pipeline.examples import diff_for
+from cachewhy.pipeline.examples import diff_for, evidence_of
+from cachewhy.plans.advice import actions_of, worded
+from cachewhy.plans.frameworks import find_framework
 from cachewhy.plans.steps import decoded_layout
 from cachewhy.prompts.layout import WIDTH, markers
 from cachewhy.prompts.pages import Texts, without_keys
@@ -78,8 +80,19 @@ def explain_request(stored: Connection, call: Row) -> RequestExplanation:
         later = later_changes(call, reference, stored_texts(stored, [call["blocks"], reference["blocks"]]))
     fix = dict.fromkeys(("finding_id", "template_fix", "fix_before", "fix_after"))
     if cure := cure_for(stored, call["call_no"]):
-        fix = dict(zip(fix, (cure.finding_id, cure.fix, *_diff(stored, call, cure)), strict=True))
+        fix = dict(zip(fix, (cure.finding_id, _own_fix(call, cure), *_diff(stored, call, cure)), strict=True))
     return RequestExplanation(request | place | {"template": name or call["template_id"]} | fix, later)
+
+
+def _own_fix(call: Row, cure: Cure) -> str:
+    """A finding can join several steps. This is its fix without those that do nothing for this request."""
+    if not cure.layout or min(cure.step_nos) < 0:
+        return cure.fix
+    layout, evidence = decoded_layout(cure.layout), evidence_of(call, Rulebook(Config()))
+    steps = (layout.steps[number] for number in cure.step_nos)
+    actions = [action for step in steps for action in actions_of(step.kinds, step.plan, layout.stencil, evidence)]
+    own = worded(actions, find_framework(call["client"]), call["provider"])
+    return own if own and own in cure.fix else cure.fix
 
 
 def _diff(stored: Connection, call: Row, cure: Cure) -> tuple[str | None, str | None]:

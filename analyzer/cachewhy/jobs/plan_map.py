@@ -103,7 +103,7 @@ def _whole(request: Request, block: Block) -> _Part:
 
 def _piece(request: Request, block: Block, placed: Placed, section: str) -> _Part:
     piece, text = placed.piece, (block.text or "").encode()
-    if piece.id == block.block_id:
+    if piece.end - piece.start in (0, len(text)):  # the block was not cut
         return _whole(request, block)._replace(section=section, text=excerpt(block.text or ""), rank=piece.rank)
     start, end = (token_position(request, block.number, text, offset) for offset in (piece.start, piece.end))
     name = f"{'fixed' if piece.rank == FIXED else 'changing'} text of {block.path}"
