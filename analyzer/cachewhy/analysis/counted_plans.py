@@ -36,30 +36,38 @@ def counted_changes(phased: Phased, markers_only: bool) -> pl.DataFrame:
     found = []
     for change in MARKER_CURES if markers_only else CURES:
         if groups := shown.get(change.cause):
-            is_in = c("group").is_in(groups)
-            steps = _changes(calls.filter(is_in), change)
-            steps = steps.filter(c("group").is_in(list(_worthwhile(steps, phases))))
-            found.append(steps)
-            if len(steps):
-                is_in = c("group").is_in(steps["group"].unique().implode())
-                calls = calls.with_columns(
-                    pl.when(is_in).then(new).otherwise(name).alias(name)
-                    for name, new in zip(COUNTS[1:], change.counts(), strict=True)
-                )
-    # A short log cannot show that calls never come late.
-    calls = calls.with_columns(is_brief=c("group").is_in([group for group, phase in phases.items() if phase.is_brief]))
-    markings = [
-        _changes(
-            calls.filter(c("group").is_in(shown.get(change.cause, [])), ~c("is_brief") | (change.name != "short-ttl")),
-            change,
-        )
-        for change in MARKINGS
-    ]
-    savings = [_worthwhile(steps, phases) for steps in markings]
-    for own, steps in zip(savings, markings, strict=True):
-        best = [group for group, usd in own.items() if own is max(savings, key=lambda other: other.get(group, 0))]
-        found.append(steps.filter(c("group").is_in(best)))
+            steps = _changes(calls.filter(c("group").is_in(groups)), change)
+            if cured := list(_worthwhile(steps, phases)):
+                found.append(steps.filter(c("group").is_in(cured)))
+                calls = _after(change, calls, cured)
+    found += _best_markings(calls, shown, phases)
     return pl.concat(found).select("row", "step_no", *TOKEN_CHANGES)
+
+
+def _after(cure: CountedChange, calls: pl.DataFrame, groups: list[int]) -> pl.DataFrame:
+    """The writes that the fault left unread are read once it is cured."""
+    is_in = c("group").is_in(groups)
+    counts = zip(COUNTS[1:], cure.counts(), strict=True)
+    return calls.with_columns(
+        *(pl.when(is_in).then(new).otherwise(name).alias(name) for name, new in counts),
+        unread_tokens=pl.when(is_in).then(0).otherwise("unread_tokens"),
+    )
+
+
+def _best_markings(calls: pl.DataFrame, shown: dict[str, list[int]], phases: dict[int, Phase]) -> list[pl.DataFrame]:
+    """For each phase, the one change to the markers that saves most."""
+    markings = []
+    for change in MARKINGS:
+        groups = shown.get(change.cause, [])
+        if change.name == "short-ttl":  # a short log cannot show that calls never come late
+            groups = [group for group in groups if not phases[group].is_brief]
+        markings.append(_changes(calls.filter(c("group").is_in(groups)), change))
+    savings = [_worthwhile(steps, phases) for steps in markings]
+    found = []
+    for own, steps in zip(savings, markings, strict=True):
+        best = [group for group in own if own is max(savings, key=lambda other: other.get(group, 0))]
+        found.append(steps.filter(c("group").is_in(best)))
+    return found
 
 
 def _causes_shown(calls: pl.DataFrame, phases: dict[int, Phase]) -> dict[str, list[int]]:

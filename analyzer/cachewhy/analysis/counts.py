@@ -18,6 +18,7 @@ from cachewhy.causes.prefix_changed import COMPACTED_SHARE
 c = pl.col
 CLEAR_LOSS_TOKENS = 1024  # healthy agents often read a little less than the turn before cached
 _SAME_SIZE_SECONDS = 3600  # any further apart, and equal sizes are as likely chance
+_NEAR_SIZE_SHARE = 0.05
 _IS_AUTOMATIC = c("style") == "automatic"
 _IS_TURN = c("turn_before").is_not_null()
 
@@ -135,16 +136,17 @@ def _unread(rows: pl.DataFrame) -> pl.Series:
 
 
 def _causes(rows: pl.DataFrame) -> pl.DataFrame:
-    rows = _with_losses(rows)
+    rows = _with_signs(_with_losses(rows))
     named = [
         pl.when(test).then(pl.lit(cause, pl.Categorical) if isinstance(cause, str) else cause)
         for test, cause in _in_order(rows)
     ]
     is_miss = ~c("cause").is_in(["hit", "cold_start"])
     is_explained = c("source").is_not_null() | (c("read") <= _of("cached", "turn_before")).fill_null(False)
+    is_lost_turn = _IS_TURN & c("has_lost") & c("is_whole")  # its cause may be unknown, but its loss is not
     lost = pl.when(c("cause") == "no_breakpoint").then("unmarked").otherwise(c("lost").clip(0))
     judged = rows.with_columns(cause=pl.coalesce(*named, pl.lit("unknown", pl.Categorical))).with_columns(
-        lost_tokens=pl.when(is_miss & (c("cause") != "unknown")).then(lost)
+        lost_tokens=pl.when(is_miss & ((c("cause") != "unknown") | is_lost_turn)).then(lost)
     )
     return judged.select(
         "cause",
@@ -187,55 +189,79 @@ def _differs(column: str) -> pl.Expr:
     return c(column).ne_missing(_of(column, "reference"))
 
 
-def _in_order(rows: pl.DataFrame) -> list[tuple[pl.Expr, pl.Expr | str]]:
-    """Tests with their causes. The first that holds names the call's, and with none it is unknown."""
-    plain = pl.when(c("read") > 0).then(pl.lit("hit", pl.Categorical)).otherwise(pl.lit("cold_start", pl.Categorical))
+def _with_signs(rows: pl.DataFrame) -> pl.DataFrame:
+    """Adds what the counts show of each call, from which its cause is named."""
     best_effort = pl.max_horizontal(CLEAR_LOSS_TOKENS, BEST_EFFORT_SHARE * c("reach"))
     has_lost = c("lost") >= pl.when("is_best_effort").then(best_effort).otherwise(LEAST_LOSS_TOKENS)
     has_lost &= ((_of("flags", "reference") | c("flags")) & MULTI_PASS == 0) & (c("reach") >= c("minimum"))
-    has_lost = has_lost.fill_null(False)
-    is_late, is_early = c("gap") > _of("lifetime", "reference"), c("at") < _of("ready_at", "reference")
-    is_twin = (c("reference") == c("twin")) & (c("write") > 0)
-    is_whole = c("flags") & (SERVER_STATE | UNTIMED_GAP) == 0
-    has_shrunk = c("prompt_tokens") < _of("prompt_tokens", "reference")
-    is_unmarked = _IS_TURN & (c("style") == "markers") & (c("write_tokens") == 0) & ~has_shrunk & ~has_lost
-    is_unmarked &= c("unmarked") >= pl.max_horizontal(CLEAR_LOSS_TOKENS, c("minimum") - c("read"))
-    never_cached = (c("reach") == 0) & (c("prompt_tokens") >= c("minimum")) & c("before").is_not_null()
     # Much is paid for behind a read that never grows, or at the start of a conversation.
     # It may be new text, or fixed text behind a changing value.
     is_stuck = c("lane").is_null() & (c("read") > 0) & (c("read") == _of("read", "before"))
     is_opening = c("lane").is_not_null() & ~_IS_TURN & c("before").is_not_null()
     is_stuck |= is_opening & (c("prompt_tokens") >= c("minimum"))
     is_stuck &= c("prompt_tokens") - c("read") >= pl.max_horizontal(CLEAR_LOSS_TOKENS, c("read") / 3)
-    diagnosed = c("diagnostic").replace_strict(DIAGNOSED, default=None, return_dtype=pl.Categorical)
+    return rows.with_columns(
+        has_lost=has_lost.fill_null(False),
+        is_stuck=is_stuck,
+        is_late=c("gap") > _of("lifetime", "reference"),
+        is_early=c("at") < _of("ready_at", "reference"),
+        is_twin=(c("reference") == c("twin")) & (c("write") > 0),
+        is_whole=c("flags") & (SERVER_STATE | UNTIMED_GAP) == 0,
+        has_shrunk=c("prompt_tokens") < _of("prompt_tokens", "reference"),
+        is_flat=(c("read") > 0) & (c("read") == _of("read", "turn_before")),
+    )
+
+
+def _goes_with_misses(rows: pl.DataFrame, column: str) -> pl.Expr:
+    """Whether the column changed with this turn, in a template where at least half of such turns miss."""
+    if rows[column].n_unique() < 2:
+        return pl.lit(False)
+    differs = _IS_TURN & _differs(column)
+    judged = rows.select("template_id", differs=differs, is_miss=differs & c("has_lost"))
+    shares = judged.select(2 * c("is_miss").sum().over("template_id") >= c("differs").sum().over("template_id"))
+    return differs & pl.lit(shares.to_series())
+
+
+def _is_unmarked() -> pl.Expr:
+    is_unmarked = _IS_TURN & (c("style") == "markers") & (c("write_tokens") == 0) & ~c("has_shrunk") & ~c("has_lost")
+    return is_unmarked & (c("unmarked") >= pl.max_horizontal(CLEAR_LOSS_TOKENS, c("minimum") - c("read")))
+
+
+def _has_expired() -> pl.Expr:
+    """Outside a conversation, only a write of an earlier write's size, or an end to the reads, shows a repeat."""
     has_read_before = (_of("read", "before") > 0) & c("lane").is_null()
+    # A changing value makes sizes vary a little, so beside a live write of about this size an equal one is chance.
+    is_chance = _is_alive("before") & (_of("read", "before") == 0)
+    is_chance &= (c("cached") - _of("cached", "before")).abs() <= _NEAR_SIZE_SHARE * c("cached")
+    return c("is_late") & (_IS_TURN | ((c("read") == 0) & ((c("is_twin") & ~is_chance) | has_read_before)))
 
-    def goes_with_misses(column: str) -> pl.Expr:
-        if rows[column].n_unique() < 2:
-            return pl.lit(False)
-        differs = _IS_TURN & _differs(column)
-        judged = rows.select("template_id", differs=differs, is_miss=differs & has_lost)
-        shares = judged.select(2 * c("is_miss").sum().over("template_id") >= c("differs").sum().over("template_id"))
-        return differs & pl.lit(shares.to_series())
 
+def _in_order(rows: pl.DataFrame) -> list[tuple[pl.Expr, pl.Expr | str]]:
+    """Tests with their causes. The first that holds names the call's, and with none it is unknown."""
+    plain = pl.when(c("read") > 0).then(pl.lit("hit", pl.Categorical)).otherwise(pl.lit("cold_start", pl.Categorical))
+    has_lost, is_stuck, is_twin, is_whole = c("has_lost"), c("is_stuck"), c("is_twin"), c("is_whole")
+    never_cached = (c("reach") == 0) & (c("prompt_tokens") >= c("minimum")) & c("before").is_not_null()
+    diagnosed = c("diagnostic").replace_strict(DIAGNOSED, default=None, return_dtype=pl.Categorical)
     return [
         (c("read").is_null(), "unknown"),
         (_IS_TURN & (c("flags") & COMPACTED != 0), plain),
-        (diagnosed.is_not_null() & ~(_IS_TURN & is_late).fill_null(False), diagnosed),
-        (is_unmarked & is_whole, "no_breakpoint"),
+        (diagnosed.is_not_null() & ~(_IS_TURN & c("is_late")).fill_null(False), diagnosed),
+        (_is_unmarked() & is_whole, "no_breakpoint"),
         (never_cached | (is_stuck & ~has_lost), "unknown"),
         (~has_lost, plain),
         (_IS_TURN & _differs("model"), "model_changed"),
         (_IS_TURN & (c("prompt_tokens") < COMPACTED_SHARE * _of("prompt_tokens", "reference")), plain),
-        (_IS_TURN & has_shrunk & is_whole, "prefix_changed"),
-        ((_IS_TURN | is_twin) & is_early, "concurrent_write"),
-        (is_late & (_IS_TURN | ((c("read") == 0) & (is_twin | has_read_before))), "ttl_expired"),
-        ((_IS_TURN & _differs("scope")) | goes_with_misses("route"), "scope_changed"),
-        (goes_with_misses("settings"), "parameter_changed"),
+        (_IS_TURN & c("has_shrunk") & is_whole, "prefix_changed"),
+        ((_IS_TURN | is_twin) & c("is_early"), "concurrent_write"),
+        (_has_expired(), "ttl_expired"),
+        ((_IS_TURN & _differs("scope")) | _goes_with_misses(rows, "route"), "scope_changed"),
+        (_goes_with_misses(rows, "settings"), "parameter_changed"),
         # A tool call and its result are a block each.
         (_IS_TURN & (2 * _of("tool_calls", "reference") >= c("lookback")), "lookback_exceeded"),
         (_IS_TURN & ~c("is_best_effort") & is_whole, "prefix_changed"),
-        (is_twin & (c("twin") == c("before")) & ~is_late & (c("read") == 0), "prefix_changed"),
+        # A best-effort cache misses now and then, but does not stop at one place for three turns in a row.
+        (c("is_flat") & _of("is_flat", "turn_before") & is_whole, "prefix_changed"),
+        (is_twin & (c("twin") == c("before")) & ~c("is_late") & (c("read") == 0), "prefix_changed"),
         (~_IS_TURN & ~is_stuck & ((c("read") > 0) | c("lane").is_not_null()), plain),
     ]
 

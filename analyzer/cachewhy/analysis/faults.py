@@ -7,6 +7,7 @@ The starts and ends of the costly episodes cut a template's calls into phases, a
 from collections import defaultdict
 from itertools import pairwise
 from math import log
+from statistics import median_low
 from typing import Any, NamedTuple
 
 import polars as pl
@@ -14,7 +15,7 @@ import polars as pl
 from cachewhy.analysis.counts import CLEAR_LOSS_TOKENS
 from cachewhy.analysis.records import RATES_OR_USUAL
 from cachewhy.causes import CAUSES
-from cachewhy.plans.search import LEAST_EVENTS
+from cachewhy.causes.cause import LEAST_EVENTS
 
 c = pl.col
 QUIET_CALLS = 10  # the fewest healthy calls that part two episodes
@@ -22,9 +23,11 @@ STRAY_EVENTS = 10  # fewer than this, beside an episode this many times as large
 CUTTING_SHARE = 0.1  # of the input cost while it lasted
 LEAST_WRITE_TOKENS = 256
 FIRST_USE_SECONDS, ROLLOUT_SECONDS = 900, 120
-_RECURRING_EPISODES = 3
+RECURRING_RUNS = 3
+LONG_RUN_DAYS, LONG_GAP_DAYS = 0.25, 0.8  # measured in calls, so that nights and weekends do not count
+UNKNOWN_CALLS = 20  # fewer calls that cannot be judged are not worth a finding
 _DAY = 86_400
-_UNREAD = "write_not_reused"
+_UNREAD_SYMPTOM, _UNKNOWN_SYMPTOM = 0, 1
 
 
 class Episode(NamedTuple):
@@ -68,7 +71,11 @@ def _with_first_uses(calls: pl.DataFrame) -> pl.DataFrame:
     is_lasting = c("change").ne_missing("timestamp") & (
         ((conversations >= 2) & lasts) | ((conversations >= 8) & ~is_generated)
     )
-    is_first_use = is_new_head & (at <= at.min().over(head) + FIRST_USE_SECONDS).fill_null(True)
+    # A template that opens no conversation takes over those of another. A deploy does that all at once.
+    seconds = (
+        pl.when(c("continues_conversation").all().over("stream")).then(ROLLOUT_SECONDS).otherwise(FIRST_USE_SECONDS)
+    )
+    is_first_use = is_new_head & (at <= at.min().over(head) + seconds).fill_null(True)
     # A conversation that switches does so for a deploy only if no later one opens with what it switched from.
     last_opening = at.filter(~c("continues_conversation")).max().over(head)
     calls = calls.with_columns(last_opening=last_opening, first_use_at=at.min().over(head))
@@ -78,74 +85,100 @@ def _with_first_uses(calls: pl.DataFrame) -> pl.DataFrame:
 
 
 def find_episodes(calls: pl.DataFrame) -> list[Episode]:
-    is_event = pl.when("is_first_use").then("head").otherwise(c("row").cast(pl.UInt64))
-    losses = (
-        calls.lazy()
-        .filter(c("loss_usd").is_not_null())
-        .select("stream", "symptom", "cause", "row", event=is_event, usd="loss_usd")
+    by_symptom: dict[tuple[int, int], list[Episode]] = defaultdict(list)
+    largest: dict[int, int] = defaultdict(int)
+    for run in _runs(_shown_symptoms(calls)):
+        by_symptom[run.stream, run.symptom].append(run)
+        if run.cause != "unknown":
+            largest[run.stream] = max(largest[run.stream], run.events)
+    days = (c("started_at") // _DAY).n_unique()
+    streams = calls.group_by("stream").agg(pl.max("row"), pl.len() / days)
+    sizes = {stream: (last_row, daily_calls) for stream, last_row, daily_calls in streams.iter_rows()}
+    found = []
+    for (stream, _), runs in by_symptom.items():
+        last_row, daily_calls = sizes[stream]
+        episodes = _joined(runs, daily_calls)
+        found += [one for one in episodes if not _is_stray(one, max(largest[stream], last_row - one.last_row))]
+    return found
+
+
+def _shown_symptoms(calls: pl.DataFrame) -> pl.LazyFrame:
+    """One row per call and symptom. Rows with the same `event` count once, and those with none do not count."""
+    row = c("row").cast(pl.UInt64)
+
+    def shown(symptom: pl.Expr, cause: pl.Expr, event: pl.Expr, usd: pl.Expr) -> pl.LazyFrame:
+        named = {"symptom": symptom.cast(pl.UInt64), "cause": cause.cast(pl.Categorical), "event": event, "usd": usd}
+        return calls.lazy().filter(usd.is_not_null()).select("stream", "row", **named)
+
+    is_settled = ~c("is_pending") | (c("long_write_tokens") > 0)
+    unjudged_usd = pl.when((c("cause") == "unknown") & (c("read_tokens").fill_null(0) == 0)).then("input_usd")
+    return pl.concat(
+        [
+            shown(c("symptom"), c("cause"), pl.when("is_first_use").then("head").otherwise(row), c("loss_usd")),
+            shown(pl.lit(_UNREAD_SYMPTOM), pl.lit("write_not_reused"), pl.when(is_settled).then(row), c("write_usd")),
+            shown(pl.lit(_UNKNOWN_SYMPTOM), c("cause"), row, unjudged_usd),
+        ]
     )
-    writes = (
-        calls.lazy()
-        .filter(c("write_usd").is_not_null())
-        .select(
-            "stream",
-            symptom=pl.lit(0, pl.UInt64),
-            cause=pl.lit(_UNREAD, pl.Categorical),
-            row="row",
-            event=pl.when(~c("is_pending") | (c("long_write_tokens") > 0)).then(c("row").cast(pl.UInt64)),
-            usd="write_usd",
-        )
-    )
+
+
+def _runs(shown: pl.LazyFrame) -> list[Episode]:
     own = ("stream", "symptom")
     # With symptoms at random, a gap this long turns up about once in 150 templates.
     quiet = (c("gap").median() / log(2) * (pl.len().log() + 5)).fill_null(0).clip(QUIET_CALLS)
     runs = (
-        pl.concat([losses, writes])
-        .with_columns(gap=c("row").diff().over(own))
+        shown.with_columns(gap=c("row").diff().over(own))
         .with_columns(quiet=quiet.over(own))
         .with_columns(run=(c("gap") > c("quiet")).fill_null(True).cum_sum().over(own))
         .group_by(*own, "run")
         .agg(
             pl.first("cause"),
-            c("row").min().alias("first"),
-            c("row").max(),
-            c("event").drop_nulls().n_unique(),
-            pl.sum("usd"),
-            pl.first("quiet"),
+            first_row=pl.min("row"),
+            last_row=pl.max("row"),
+            events=c("event").drop_nulls().n_unique(),
+            usd=pl.sum("usd"),
+            quiet_calls=pl.first("quiet"),
         )
-        .sort("first", "symptom")
-        .drop("run")
-        .collect()
+        .sort("first_row", "symptom")
+        .select(Episode._fields)
     )
-    by_symptom: dict[tuple[int, int], list[Episode]] = defaultdict(list)
-    for row in runs.iter_rows():
-        by_symptom[row[:2]].append(Episode(*row))
-    largest: dict[int, int] = defaultdict(int)
-    for stream, events in runs.select("stream", "event").iter_rows():
-        largest[stream] = max(largest[stream], events)
-    last_rows = dict(calls.group_by("stream").agg(pl.max("row")).iter_rows())
-    return [
-        episode
-        for (stream, _), own_runs in by_symptom.items()
-        for episode in _lasting(own_runs, largest[stream], last_rows[stream])
-    ]
+    return [Episode(*row) for row in runs.collect().iter_rows()]
 
 
-def _lasting(runs: list[Episode], largest_events: int, last_row: int) -> list[Episode]:
-    """Without strays. A symptom that keeps coming back, as it does every night, is one episode."""
+def _joined(runs: list[Episode], daily_calls: float) -> list[Episode]:
+    """One symptom's runs, without the strays. Like runs that keep coming back, as every night, are one episode."""
     most = max(run.events for run in runs)
     runs = [run for run in runs if run.events >= STRAY_EVENTS or STRAY_EVENTS * run.events > most]
-    if len(runs) >= _RECURRING_EPISODES:
-        longest_gap = max(later.first_row - run.last_row for run, later in pairwise(runs))
-        events, usd = sum(run.events for run in runs), sum(run.usd for run in runs)
-        runs = [runs[0]._replace(last_row=runs[-1].last_row, events=events, usd=usd, quiet_calls=2 * longest_gap)]
+    if len(runs) < RECURRING_RUNS:
+        return runs
+    usual_events = median_low(run.events for run in runs)
 
-    def is_stray(run: Episode) -> bool:
-        is_brief = run.last_row - run.first_row < QUIET_CALLS
-        is_dwarfed = STRAY_EVENTS * run.events <= max(largest_events, last_row - run.last_row)
-        return is_brief and run.events < STRAY_EVENTS and is_dwarfed
+    def is_apart(run: Episode, later: Episode) -> bool:
+        if max(run.events, later.events) >= STRAY_EVENTS * usual_events:
+            return True  # a fault that stays is not one more of the short spells before it
+        # A run and a gap this long add up to more than a day, so they are no daily pattern.
+        is_long = min(one.last_row - one.first_row for one in (run, later)) >= LONG_RUN_DAYS * daily_calls
+        return is_long and later.first_row - run.last_row >= LONG_GAP_DAYS * daily_calls
 
-    return [run for run in runs if run.events >= LEAST_EVENTS and not is_stray(run)]
+    series = [runs[:1]]
+    for run, later in pairwise(runs):
+        if is_apart(run, later):
+            series.append([])
+        series[-1].append(later)
+    return [one for alike in series for one in ([_as_one(alike)] if len(alike) >= RECURRING_RUNS else alike)]
+
+
+def _as_one(runs: list[Episode]) -> Episode:
+    longest_gap = max(later.first_row - run.last_row for run, later in pairwise(runs))
+    events, usd = sum(run.events for run in runs), sum(run.usd for run in runs)
+    return runs[0]._replace(last_row=runs[-1].last_row, events=events, usd=usd, quiet_calls=2 * longest_gap)
+
+
+def _is_stray(run: Episode, other_calls: int) -> bool:
+    """`other_calls` are those of the template's largest episode, or those that came after this one."""
+    if run.events < (UNKNOWN_CALLS if run.cause == "unknown" else LEAST_EVENTS):
+        return True
+    is_brief = run.last_row - run.first_row < QUIET_CALLS
+    return is_brief and run.events < STRAY_EVENTS and STRAY_EVENTS * run.events <= other_calls
 
 
 def phase_starts(calls: pl.DataFrame, episodes: list[Episode]) -> list[int]:
@@ -195,5 +228,6 @@ def with_episodes(calls: pl.DataFrame, episodes: list[Episode]) -> pl.DataFrame:
         return pl.Series(dtype=pl.UInt32).clear(len(calls)).scatter(found["row"], found["episode"])
 
     return calls.with_columns(
-        loss_episode=episode_of(c("symptom"), "loss_usd"), write_episode=episode_of(pl.lit(0, pl.UInt64), "write_usd")
+        loss_episode=episode_of(c("symptom"), "loss_usd"),
+        write_episode=episode_of(pl.lit(_UNREAD_SYMPTOM, pl.UInt64), "write_usd"),
     )

@@ -8,15 +8,17 @@ from typing import NamedTuple
 import polars as pl
 
 from cachewhy.analysis.counted_plans import COUNTED_STEPS, TOKEN_CHANGES
+from cachewhy.analysis.faults import UNKNOWN_CALLS
 from cachewhy.analysis.phases import Phase, Phased
 from cachewhy.analysis.records import RATE_COLUMNS, RATES, RATES_OR_USUAL
 from cachewhy.causes import CAUSES
+from cachewhy.causes.cause import LEAST_EVENTS
+from cachewhy.causes.provider_miss import is_beyond_chance
 from cachewhy.plans.pricing import input_usd
-from cachewhy.plans.search import LEAST_EVENTS
 from cachewhy.plans.steps import Layout, causes_cured
 
 c = pl.col
-UNKNOWN_CALLS, UNKNOWN_SHARE = 20, 0.5
+UNKNOWN_SHARE = 0.5
 UNKNOWN_STEP = -1
 
 
@@ -63,15 +65,19 @@ def with_gains(changes: pl.DataFrame, calls: pl.DataFrame) -> pl.DataFrame:
 
 
 def unjudged(phased: Phased) -> pl.DataFrame:
-    """Rows like `with_gains` gives, with no saving, for the phases in which most calls miss for unknown reasons."""
-    is_miss = (c("read_tokens").fill_null(0) == 0) | (c("lost_tokens") > 0)
+    """Rows like `with_gains` gives, with no saving, for the phases in which calls keep missing for unknown reasons."""
+    has_lost = c("lost_tokens") > 0
+    is_miss = (c("read_tokens").fill_null(0) == 0) | has_lost
     calls = phased.calls.filter((c("cause") == "unknown") & is_miss & (c("prompt_tokens") >= c("minimum")))
-    counts = dict(calls.group_by("group").len().iter_rows())
-    groups = [
-        phase.group
-        for phase in phased.phases
-        if counts.get(phase.group, 0) >= max(UNKNOWN_CALLS, UNKNOWN_SHARE * phase.calls) and not phase.is_partial
-    ]
+    groups = []
+    for group, misses, losses, lost_tokens in (
+        calls.group_by("group").agg(pl.len(), has_lost.sum().alias("losses"), pl.sum("lost_tokens")).iter_rows()
+    ):
+        phase = phased.phases[group]
+        prompt_tokens = int(phased.calls["prompt_tokens"].slice(phase.first_row, phase.calls).sum())
+        is_most = misses >= max(UNKNOWN_CALLS, UNKNOWN_SHARE * phase.calls)
+        if not phase.is_partial and (is_most or is_beyond_chance(losses, lost_tokens, phase.calls, prompt_tokens)):
+            groups.append(group)
     changes = calls.filter(c("group").is_in(groups)).select("row", step_no=pl.lit(UNKNOWN_STEP, pl.Int64))
     return with_gains(changes.with_columns(pl.lit(None, pl.Int64).alias(name) for name in TOKEN_CHANGES), phased.calls)
 
@@ -144,17 +150,24 @@ def _continued(finding: Finding, before: list[Finding], phased: Phased, findings
     """The finding of the phase before, if that fault goes on in this one. Else this one, which is added."""
     phase = finding.phases[0]
     for earlier in before:
-        goes_on = earlier.episode is None or phased.episodes[earlier.episode].last_row >= phase.first_row + LEAST_EVENTS
-        goes_on |= (
-            finding.episode is not None and phased.episodes[finding.episode].first_row + LEAST_EVENTS <= phase.first_row
-        )
-        if earlier.cause == finding.cause and earlier.phases[-1].stream == phase.stream and goes_on:
+        is_alike = earlier.cause == finding.cause and earlier.phases[-1].stream == phase.stream
+        if is_alike and _goes_on(earlier, finding, phased):
             earlier.phases.append(phase)
             earlier.steps += finding.steps
             earlier.episode, earlier.saving_usd = finding.episode, finding.saving_usd
             return earlier
     findings.append(finding)
     return finding
+
+
+def _goes_on(earlier: Finding, later: Finding, phased: Phased) -> bool:
+    """Whether an episode of theirs lies on both sides of the cut between their phases."""
+    if earlier.episode is None or later.episode is None:
+        return True
+    cut, episodes = later.phases[0].first_row, [phased.episodes[earlier.episode], phased.episodes[later.episode]]
+    # Where one's episode has another cause, such as each morning's expiry, it says nothing of this fault.
+    own = [one for one in episodes if one.cause == later.cause] or episodes
+    return any(one.first_row + LEAST_EVENTS <= cut <= one.last_row - LEAST_EVENTS for one in own)
 
 
 def step_rows(findings: list[Finding]) -> Iterator[tuple[int, int, int, int | None]]:

@@ -6,6 +6,9 @@ from heapq import heapreplace
 
 import polars as pl
 
+from cachewhy.causes.references import SHORTEST_HISTORY_BLOCKS
+from cachewhy.prompts.layout import WIDTH
+
 c = pl.col
 _PART_CALLS = 30_000
 _CALL_WORK = 200  # what a call costs to replay, besides its blocks, in bytes of block ids
@@ -16,7 +19,7 @@ def independent_parts(calls: pl.DataFrame, worker_count: int) -> list[pl.DataFra
     """Parts of similar size, from calls with a `row` in replay order. Each family keeps its own order."""
     work = (c("blocks").bin.size() + _CALL_WORK).sum().alias("work")
     starts = calls.group_by("template_id", c("blocks").bin.slice(0, 8), maintain_order=True).agg(work).rows()
-    family_of = families_of([(template, first_block) for template, first_block, _ in starts])
+    family_of = families_of([(template, first_block) for template, first_block, _ in starts] + _shared_openings(calls))
     family_work: Counter[int] = Counter()
     for template, _, size in starts:
         family_work[family_of[template]] += size
@@ -31,6 +34,15 @@ def independent_parts(calls: pl.DataFrame, worker_count: int) -> list[pl.DataFra
     # Taking a family's calls together keeps its entries in the processor's cache, which saves a sixth of the time.
     ordered = calls.sort(c("clock").rle_id(), c("row") // _WINDOW_CALLS, family, "row")
     return ordered.with_columns(part=family.replace_strict(part_of)).partition_by("part", include_key=False)
+
+
+def _shared_openings(calls: pl.DataFrame) -> list[tuple[str, bytes]]:
+    """The first messages that several templates send, as they do where one goes on with another's conversation."""
+    start = c("head_blocks").cast(pl.Int64) * WIDTH
+    has_history = c("blocks").bin.size() >= start + SHORTEST_HISTORY_BLOCKS * WIDTH
+    openings = calls.group_by("template_id", opening=c("blocks").bin.slice(start, WIDTH)).agg(has_history.any())
+    shared = openings.filter(c("opening").is_duplicated()).filter(c("blocks").any().over("opening"))
+    return shared.select("template_id", "opening").sort(pl.all()).rows()
 
 
 def families_of(starts: Sequence[tuple[str, Hashable]]) -> dict[str, int]:

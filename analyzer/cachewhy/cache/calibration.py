@@ -33,6 +33,7 @@ class Lookup(msgspec.Struct, gc=False):
     read: Match | None  # the one that its logged read fits
     read_end: int  # where that read ended
     is_read_explained: bool
+    is_read_exact: bool  # it equals a logged count of an earlier call, so no server tool has blurred it
 
 
 def request_of(call: LoggedCall) -> Request:
@@ -95,19 +96,22 @@ def look_up(cache: Cache, request: Request) -> Lookup:
         if readable and (match.entry.tokens <= logged or not logged):
             break
     if request.setup.rules.style == "automatic" or request.call.flags & MULTI_PASS:
-        is_explained, read_end = True, 0
+        is_explained, is_exact, read_end = True, False, 0
     else:
         is_explained = not logged or bool(read and _fits(logged, read))
+        is_exact = bool(read and read.entry.is_exact and read.entry.tokens == logged)
         read_end = _read_end(request, read, is_explained) if logged else 0
-    return Lookup(_calibrated(request, readable, read_end), longest, readable, read, read_end, is_explained)
+    calibrated = _calibrated(request, readable, read_end, is_exact)
+    return Lookup(calibrated, longest, readable, read, read_end, is_explained, is_exact)
 
 
-def is_shortfall(request: Request, tokens: int) -> bool:
+def is_shortfall(request: Request, tokens: int, is_read_exact: bool = False) -> bool:
     """Whether the call read clearly less than a live prefix of this many tokens."""
-    if request.setup.rules.style == "automatic":
+    style = request.setup.rules.style
+    if style == "automatic" or (style == "implicit" and not request.call.write_tokens):  # no count pins the entry
         least = max(2 * LEAST_LOSS_TOKENS, BEST_EFFORT_SHARE * tokens)
     else:
-        least = max(LEAST_LOSS_TOKENS, _SERVER_TOOL_SHARE * tokens)
+        least = max(LEAST_LOSS_TOKENS, 0 if is_read_exact else _SERVER_TOOL_SHARE * tokens)
     return request.in_steps(tokens) - request.call.read_tokens >= least
 
 
@@ -127,7 +131,7 @@ def _caches_at_markers(call: LoggedCall) -> bool:
 
 @lru_cache(1024)
 def _with_markers(setup: Setup) -> Setup:
-    return setup.changed(rules=replace(setup.rules, style="markers", step_tokens=1))
+    return setup.changed(rules=setup.rules.at_markers())
 
 
 def _marks_from_counts(call: LoggedCall, sizes_to: list[int]) -> dict[int, int]:
@@ -178,13 +182,13 @@ def _pins_with_read(request: Request, read_end: int) -> tuple[tuple[int, int], .
     return request.pins
 
 
-def _calibrated(request: Request, readable: Match | None, read_end: int) -> Request:
+def _calibrated(request: Request, readable: Match | None, read_end: int, is_read_exact: bool) -> Request:
     logged, pins = request.call.read_tokens, _pins_with_read(request, read_end)
     if readable and readable.end == read_end:
         return request if pins is request.pins else replace(request, pins=pins)
     predicted = readable.entry.tokens if readable else 0
     if logged > request.in_steps(predicted):
         return replace(request, pins=pins, least_read_tokens=logged)
-    if predicted and is_shortfall(request, predicted):
+    if predicted and is_shortfall(request, predicted, is_read_exact):
         return replace(request, pins=pins, most_read_tokens=logged)
     return request

@@ -1,8 +1,10 @@
+from functools import partial
+
 from msgspec.structs import replace
 
 from cachewhy.cache.edits import Blocks, spliced
 from cachewhy.cache.request import Request
-from cachewhy.causes.cause import Cause, Edit, Evidence, Habit, Profile
+from cachewhy.causes.cause import Cause, Edit, Evidence, Habit, Profile, recurs
 from cachewhy.causes.situation import Loss, Situation
 from cachewhy.causes.verdict import Verdict
 from cachewhy.prompts.layout import SYSTEM_ITEM, markers
@@ -61,6 +63,6 @@ CAUSE = Cause(
     remedy="Move the breakpoint later, add fixed content that helps the task, or accept it.",
     detect=detect,
     describe=describe,
-    habits=(Habit("reach-minimum", "Lengthen the cached prefix to the model's minimum", advise, padded),),
+    habits=(Habit("reach-minimum", advise, padded, partial(recurs, "below_minimum")),),
     what_ifs=("reach-minimum",),
 )

@@ -15,6 +15,8 @@ from cachewhy.causes.verdict import Verdict
 from cachewhy.divergence.locating import Divergence
 from cachewhy.providers.rules import Rules
 
+LEAST_EVENTS = 3  # fewer misses are no recurring fault
+
 Edit = Callable[[Request, Verdict], Request]  # gets a template's requests in order, and may remember earlier ones
 Judged = tuple[Request, Verdict]
 
@@ -37,6 +39,7 @@ class Evidence:
     read_tokens: int | None = None
     long_write_tokens: int | None = None
     is_inferred: bool = False  # from counts, as the log has no body
+    is_about_lifetime: bool = False  # the fix changes only the lifetime
     other_changes: list[Divergence] = field(default_factory=list)
 
     @property
@@ -49,11 +52,9 @@ class Habit:
     """A change of behaviour. It can be priced, but no rewriting of one request can make it."""
 
     name: str
-    title: str
     advise: Callable[[Evidence], str]
     edit_for: Callable[[Profile], Edit]
-    # Whether to try it although no call has its cause, because another fault may hide that.
-    may_be_hidden: Callable[[Sequence[Judged]], bool] | None = None
+    is_worth_trying: Callable[[Sequence[Judged]], bool]  # also where another fault may hide its cause
     is_last_resort: bool = False  # only for a large gain that no other step brings
 
 
@@ -73,6 +74,20 @@ class Cause:
     diagnostics: tuple[str, ...] = ()  # the providers' own names for it
     rests_on_absence: bool = False  # so a partial log cannot show it
     comes_with_the_pace: bool = False  # so a few quiet hours do not show that it is fixed
+
+
+def recurs(cause: str, calls: Sequence[Judged]) -> bool:
+    return sum(verdict.cause == cause and not verdict.is_expected for _, verdict in calls) >= LEAST_EVENTS
+
+
+def changes_between_turns(calls: Sequence[Judged], value: Callable[[Setup], object]) -> bool:
+    """Whether this part of the setup keeps changing inside conversations, whatever their misses were put down to."""
+    latest: dict[int, Setup] = {}
+    changes = 0
+    for request, verdict in calls:
+        before, latest[verdict.thread_id] = latest.get(verdict.thread_id, request.setup), request.setup
+        changes += before is not request.setup and value(before) != value(request.setup)
+    return changes >= LEAST_EVENTS
 
 
 def one_setup(cause: str, *fields: str) -> Callable[[Profile], Edit]:

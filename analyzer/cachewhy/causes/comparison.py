@@ -10,6 +10,8 @@ from cachewhy.divergence.text import common_prefix, is_window_of, shared_bytes
 from cachewhy.prompts.layout import WIDTH
 from cachewhy.prompts.pages import Texts, role_and_body
 
+EDITED_SHARE = 0.1
+# These bound the text that is read for one request.
 _WORTH_READING_SIZE = 256
 _MOST_BLOCKS_READ, _MOST_NEW_MESSAGES_READ = 8, 2
 
@@ -89,8 +91,12 @@ def _shared_sizes(
             continue
         reads_left -= not is_in_head
         was, now = texts(reference.ids[old]), texts(ids[new])
-        if not (was and now):  # with no text kept, a template's instructions are taken to be alike
-            shared += min(size, their_size) * is_in_head
+        if not (was and now):
+            # With no text kept, a template's instructions are taken to be alike, and so is a message that keeps its
+            # place in a conversation and about its size.
+            is_edit = continues and request.traits[new] == reference.traits[old]
+            is_edit &= abs(size - their_size) <= EDITED_SHARE * size
+            shared += min(size, their_size) * (is_in_head or is_edit)
             continue
         # Behind the last breakpoint, passages that two requests happen to share are no broken prefix.
         is_uncached = not continues and 0 < request.last_mark <= new

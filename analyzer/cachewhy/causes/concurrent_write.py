@@ -5,7 +5,7 @@ from msgspec.structs import replace
 
 from cachewhy.cache.model import Obstacle
 from cachewhy.cache.request import Request
-from cachewhy.causes.cause import Cause, Edit, Evidence, Habit, Judged, Profile, without_shortfall
+from cachewhy.causes.cause import Cause, Edit, Evidence, Habit, Judged, Profile, recurs, without_shortfall
 from cachewhy.causes.situation import Loss, Situation
 from cachewhy.causes.verdict import Verdict
 
@@ -45,8 +45,9 @@ def warmed(_: Profile) -> Edit:
     return edit
 
 
-def has_bursts(calls: Sequence[Judged]) -> bool:
-    return sum(now.call.at < before.ready_at for (before, _), (now, _) in pairwise(calls)) >= _BURST_SHARE * len(calls)
+def _has_bursts(calls: Sequence[Judged]) -> bool:
+    overlaps = sum(now.call.at < before.ready_at for (before, _), (now, _) in pairwise(calls))
+    return overlaps >= _BURST_SHARE * len(calls) or recurs(CAUSE.slug, calls)
 
 
 CAUSE = Cause(
@@ -58,7 +59,7 @@ CAUSE = Cause(
     remedy="Send one request first, or a pre-warming call, and start the rest when it begins to answer.",
     detect=detect,
     describe=describe,
-    habits=(Habit("warm-first", "Send one request of a burst first", advise, warmed, has_bursts),),
+    habits=(Habit("warm-first", advise, warmed, _has_bursts),),
     what_ifs=("warm-first",),
     comes_with_the_pace=True,
 )

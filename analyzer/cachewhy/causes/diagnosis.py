@@ -15,7 +15,7 @@ from cachewhy.causes import DETECTABLE, DIAGNOSED
 from cachewhy.causes.comparison import Comparison, compare
 from cachewhy.causes.leads import Leads
 from cachewhy.causes.markings import marking_of
-from cachewhy.causes.references import References, Turn
+from cachewhy.causes.references import SHORTEST_HISTORY_BLOCKS, References, Turn
 from cachewhy.causes.situation import Loss, Repeat, Situation
 from cachewhy.causes.suspects import Suspects
 from cachewhy.causes.verdict import Verdict
@@ -33,13 +33,17 @@ class Diagnosis:
         self._references: dict[str, References] = defaultdict(References)
         self._suspects: dict[str, Suspects] = defaultdict(Suspects)
         self._verdicts: dict[LoggedCall, Verdict] = {}
+        self._opened_with: dict[int, str] = {}  # the template that last sent each first message
         self._unanswered: dict[bytes, deque[int]] = defaultdict(deque)  # threads that opened with these very blocks
 
     def judge(self, call: LoggedCall, thread_id: int | None = None) -> Verdict:
         """Later calls lower the verdict's `unread_tokens`. `thread_id` is what an earlier run found."""
         found = look_up(self._cache, request_of(call))
         request, earlier = found.request, self._references[call.template_id]
+        if earlier.latest and earlier.latest.setup is not request.setup:
+            self._suspects[call.template_id].note_switch(earlier.latest)
         turn = earlier.previous_turn(request, found.longest.entry.holder if found.longest else None)
+        turn = turn or self._turn_in_another_template(request)
         verdict = self._verdicts[call] = _plain_verdict(found, turn, earlier.latest)
         verdict.thread_id = thread_id or self._thread(request, turn)
         verdict.lead_id, verdict.marking = self._leads.of(request), marking_of(request)
@@ -49,7 +53,19 @@ class Diagnosis:
             self._credit(found.read, call)
         self._cache.settle(request, found.readable)
         earlier.add(request)
+        if len(request.ids) > request.head_blocks:
+            self._opened_with[request.ids[request.head_blocks]] = call.template_id
         return verdict
+
+    def _turn_in_another_template(self, request: Request) -> Turn | None:
+        """A summariser, or a resumed session, can send a conversation on under other instructions."""
+        if len(request.ids) - request.head_blocks < SHORTEST_HISTORY_BLOCKS:
+            return None
+        template_id = self._opened_with.get(request.ids[request.head_blocks])
+        if template_id is None or template_id == request.call.template_id:
+            return None
+        turn = self._references[template_id].previous_turn(request, None)
+        return turn if turn and turn.previous.key(0) == request.key(0) else None
 
     def _thread(self, request: Request, turn: Turn | None) -> int:
         if not turn:
@@ -76,7 +92,7 @@ class Diagnosis:
         if not (reference := turn.previous if turn else earlier.closest(request, covered_end)):
             return Situation(request, repeats, covered, None)
         compared = compare(request, reference, turn, self._texts)
-        if repeat := self._without_entry(compared, covered):
+        if repeat := self._without_entry(found, compared, covered):
             repeats, covered = [repeat, *repeats], repeat.tokens
         return Situation(request, repeats, covered, compared)
 
@@ -88,8 +104,8 @@ class Diagnosis:
             if not match or match.entry.holder.call.flags & MULTI_PASS:
                 continue
             holder, tokens = match.entry.holder, _entry_tokens(request, match)
-            if match.end == found.read_end or not _is_missed(request, tokens, accounted, match.obstacle):
-                if match is found.longest:
+            if match.end == found.read_end or not _is_missed(found, tokens, accounted, match.obstacle):
+                if match is found.longest and _has_read(found, match):
                     suspects.note_hit(request, holder, match.end)
             elif match.entry.is_exact or request.setup.rules.style == "automatic" or _is_surely_long(request, tokens):
                 names = () if match.obstacle else suspects.of_miss(request, holder, match.end)
@@ -97,7 +113,7 @@ class Diagnosis:
                 accounted = tokens
         return repeats
 
-    def _without_entry(self, compared: Comparison, covered: int) -> Repeat | None:
+    def _without_entry(self, found: Lookup, compared: Comparison, covered: int) -> Repeat | None:
         """A prefix cached under another setup, or one that ends inside a block, as an automatic cache's can."""
         request, reference = compared.request, compared.reference
         call, theirs = request.call, reference.call
@@ -116,7 +132,7 @@ class Diagnosis:
                 reference, end, tokens, tokens - (call.read_tokens if is_alive else covered), Obstacle.OTHER_SETUP
             )
         obstacle = timing_obstacle(call.at, reference.ready_at, theirs.at + reference.setup.short_seconds)
-        if not is_automatic or not _is_missed(request, tokens, covered, obstacle):
+        if not is_automatic or not _is_missed(found, tokens, covered, obstacle):
             return None
         names = () if obstacle else self._suspects[call.template_id].of_miss(request, reference, max(1, end))
         return Repeat(reference, end, tokens, tokens - covered, obstacle, names)
@@ -181,9 +197,17 @@ def _entry_tokens(request: Request, match: Match) -> int:
     return min(match.entry.tokens, request.prompt_tokens)
 
 
-def _is_missed(request: Request, tokens: int, accounted: int, obstacle: Obstacle | None) -> bool:
-    is_loss = request.in_steps(tokens) - accounted >= LEAST_LOSS_TOKENS
-    return is_loss and (obstacle is not None or is_shortfall(request, tokens))
+def _is_missed(found: Lookup, tokens: int, accounted: int, obstacle: Obstacle | None) -> bool:
+    is_loss = found.request.in_steps(tokens) - accounted >= LEAST_LOSS_TOKENS
+    return is_loss and (obstacle is not None or is_shortfall(found.request, tokens, found.is_read_exact))
+
+
+def _has_read(found: Lookup, match: Match) -> bool:
+    """A read that falls a little short is no miss, but nor does it prove that this entry was found."""
+    request = found.request
+    if request.setup.rules.style != "automatic":
+        return match.end == found.read_end
+    return request.in_steps(match.entry.tokens) - request.call.read_tokens <= LEAST_LOSS_TOKENS
 
 
 def _is_surely_long(request: Request, tokens: int) -> bool:

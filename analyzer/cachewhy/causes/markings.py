@@ -3,13 +3,17 @@
 from functools import lru_cache
 
 from cachewhy.cache.request import Request
-from cachewhy.prompts.layout import LONG_LIVED
+from cachewhy.prompts.layout import LONG_LIVED, markers
+
+NOT_LOGGED = "not logged"  # the `requests` view looks for this
 
 
 def marking_of(request: Request) -> str | None:
     """Of those in the messages only the last counts, as a healthy conversation moves them on every turn."""
     if request.setup.rules.style == "automatic":
         return None
+    if request.setup.rules.style == "markers" and request.marks and not markers(request.call.layout):
+        return NOT_LOGGED
     head, last = request.head_blocks, request.last_mark
     in_head = tuple([mark for mark in request.marks.items() if mark[0] <= head])
     return _worded(in_head, request.tool_blocks, request.marks[last] if last > head else None)

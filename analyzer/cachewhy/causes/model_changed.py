@@ -1,5 +1,7 @@
+from functools import partial
+
 from cachewhy.cache.model import Obstacle
-from cachewhy.causes.cause import Cause, Evidence, Habit, one_setup
+from cachewhy.causes.cause import Cause, Evidence, Habit, one_setup, recurs
 from cachewhy.causes.situation import Loss, Situation
 
 
@@ -35,7 +37,7 @@ CAUSE = Cause(
     remedy="Route by conversation, not by request, or hand the side task to a subagent with a short prompt.",
     detect=detect,
     describe=describe,
-    habits=(Habit("one-model", "Stay on one model", advise, one_setup("model_changed", "model")),),
+    habits=(Habit("one-model", advise, one_setup("model_changed", "model"), partial(recurs, "model_changed")),),
     what_ifs=("one-model",),
     diagnostics=("model_changed",),
 )

@@ -1,9 +1,12 @@
 from collections.abc import Sequence
+from functools import partial
+
+from msgspec.structs import replace
 
 from cachewhy.cache.edits import Blocks, blocks_of, spliced, tool_range
 from cachewhy.cache.request import LEAST_LOSS_TOKENS, Request
 from cachewhy.calls import REMAPPED
-from cachewhy.causes.cause import Cause, Edit, Evidence, Habit, Judged, Profile
+from cachewhy.causes.cause import LEAST_EVENTS, Cause, Edit, Evidence, Habit, Judged, Profile, recurs
 from cachewhy.causes.comparison import Comparison
 from cachewhy.causes.situation import Loss, Situation
 from cachewhy.causes.verdict import Verdict
@@ -13,6 +16,7 @@ COMPACTED_SHARE = 0.7  # a turn this much shorter than the one before had its hi
 BOILERPLATE_TOKENS, BOILERPLATE_SHARE = 512, 0.25
 _HISTORY_GROWTH = 2  # a kept history is cut back when it is this many times the logged one
 _VALUE_SIZE = 32  # blocks that differ only in a value differ by less than this in size
+OTHER_TEMPLATE = "The conversation began under other tools or instructions."
 WHAT = {
     "timestamp": "a timestamp",
     "identifier": "an identifier",
@@ -50,7 +54,8 @@ def detect(situation: Situation) -> Loss | None:
     is_expected = compared.continues_conversation and not compared.is_in_head
     is_expected &= is_compacted or call.diagnostic == "context_compacted"
     reference, block = compared.reference, compared.block
-    return Loss(shared - accounted, shared, reference, block, None, divergence, is_expected, compared.is_in_head)
+    detail = OTHER_TEMPLATE if reference.call.template_id != call.template_id else None
+    return Loss(shared - accounted, shared, reference, block, detail, divergence, is_expected, compared.is_in_head)
 
 
 def _is_worth_keeping(compared: Comparison, tokens: int) -> bool:
@@ -72,6 +77,8 @@ def describe(evidence: Evidence) -> str:
         return f"Text that changes stands before text that lasts, so about {evidence.lost} are paid for again."
     where = place(verdict.path, verdict.char_offset, verdict.token_index)
     summary = f"The prefix changes: {WHAT[verdict.change]} in {where}."
+    if verdict.detail == OTHER_TEMPLATE:
+        summary = f"{OTHER_TEMPLATE} {summary}"
     for other in evidence.other_changes:
         summary += f" Also {WHAT[other.change]} in {place(other.path, other.char_offset)}."
     fell_to = f"token {evidence.read_tokens:,}" if evidence.read_tokens else "the start of the prompt"
@@ -128,7 +135,11 @@ def _appended(previous: Request, request: Request, verdict: Verdict) -> Request:
     if verdict.added_blocks is None or tokens < COMPACTED_SHARE * previous.call.prompt_tokens:
         return request
     start, stop = request.head_blocks, count - verdict.added_blocks
-    history = blocks_of(previous, previous.head_blocks, len(previous.ids) - (verdict.passing_blocks or 0))
+    their_stop = len(previous.ids) - (verdict.passing_blocks or 0)
+    is_rewritten = verdict.cause == CAUSE.slug and verdict.change != "history_truncated"
+    if is_rewritten and verdict.passing_blocks and verdict.shared_blocks == stop:
+        stop, their_stop = stop + 1, their_stop + 1  # the previous turn's newest message came back in another form
+    history = blocks_of(previous, previous.head_blocks, their_stop)
     if history.ids == request.ids[start:stop] or previous.prompt_tokens > _HISTORY_GROWTH * tokens:
         return request
     if verdict.shared_blocks == stop:  # the history is one string, of which only the end is new
@@ -143,6 +154,31 @@ def _has_turns_behind_a_change(calls: Sequence[Judged]) -> bool:
     return any(verdict.added_blocks and verdict.cause == CAUSE.slug for _, verdict in calls)
 
 
+def _advise_on_side_call(_: Evidence) -> str:
+    return (
+        "Send the conversation with the tools and instructions that it began with, and put this call's own "
+        "instructions into the newest message. The saving leaves out the cheap reads of those tools and instructions."
+    )
+
+
+def _with_history_read(request: Request, verdict: Verdict) -> Request:
+    """For a turn whose instructions changed too much to be edited back. The model takes its history as warm."""
+    is_in_time = verdict.added_blocks and (verdict.idle_seconds or 0) <= request.setup.short_seconds
+    is_cured = is_in_time and verdict.cause == CAUSE.slug and (verdict.shared_blocks or 0) < request.head_blocks
+    return replace(request, least_read_tokens=verdict.repeated_tokens) if is_cured else request
+
+
+def _with_same_head(_: Profile) -> Edit:
+    def edit(request: Request, verdict: Verdict) -> Request:
+        return _with_history_read(request, verdict) if verdict.detail == OTHER_TEMPLATE else request
+
+    return edit
+
+
+def _has_side_calls(calls: Sequence[Judged]) -> bool:
+    return sum(verdict.detail == OTHER_TEMPLATE for _, verdict in calls) >= LEAST_EVENTS
+
+
 def _advise_on_text(evidence: Evidence) -> str:
     if evidence.verdict.change == "key_order":
         return "Serialise this JSON with its keys in one fixed order."
@@ -152,14 +188,15 @@ def _advise_on_text(evidence: Evidence) -> str:
 def _with_steady_text(_: Profile) -> Edit:
     first_seen: dict[int, Blocks] = {}  # by place, counted from the end of the tools
 
-    def edit(request: Request, _: Verdict) -> Request:
+    def edit(request: Request, verdict: Verdict) -> Request:
         for block in range(request.head_blocks):
             if block not in tool_range(request):
                 own = blocks_of(request, block, block + 1)
                 first = first_seen.setdefault(block - tool_range(request).stop, own)
                 if first.ids != own.ids and abs(first.sizes[0] - own.sizes[0]) < _VALUE_SIZE:
                     request = spliced(request, block, block + 1, first, is_head=True)
-        return request
+        is_in_tools = verdict.shared_blocks in tool_range(request) or verdict.change == "tool_set"
+        return request if is_in_tools else _with_history_read(request, verdict)
 
     return edit
 
@@ -179,15 +216,12 @@ CAUSE = Cause(
     detect=detect,
     describe=describe,
     habits=(
-        Habit("fixed-tools", "Send one fixed tool list", _advise_on_tools, _with_all_tools, _has_several_tool_sets),
+        Habit("fixed-tools", _advise_on_tools, _with_all_tools, _has_several_tool_sets),
+        Habit("same-head", _advise_on_side_call, _with_same_head, _has_side_calls),
+        Habit("keep-history", _advise_on_history, _with_history_kept, _has_turns_behind_a_change),
         Habit(
-            "keep-history",
-            "Only append to the history",
-            _advise_on_history,
-            _with_history_kept,
-            _has_turns_behind_a_change,
+            "steady-text", _advise_on_text, _with_steady_text, partial(recurs, "prefix_changed"), is_last_resort=True
         ),
-        Habit("steady-text", "Keep the instructions the same", _advise_on_text, _with_steady_text, is_last_resort=True),
     ),
     what_ifs=("stable-prefix", "stable-prefix-long-ttl", "sort-tools"),
     diagnostics=("system_changed", "tools_changed", "messages_changed", "input_changed"),

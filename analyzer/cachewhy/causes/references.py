@@ -12,6 +12,7 @@ from cachewhy.prompts.layout import WIDTH, messages_opened
 RECENT_REQUESTS = 8
 TELLING_SIZE = 48  # a smaller block, such as "yes", turns up in many conversations
 DOCUMENT_SIZE = 1024
+SHORTEST_HISTORY_BLOCKS = 3  # a question, its answer, and what comes next
 TAIL_BLOCKS = 4  # the last ones are often reminders that the next turn leaves out
 
 

@@ -1,5 +1,7 @@
+from collections.abc import Sequence
+
 from cachewhy.cache.model import Obstacle
-from cachewhy.causes.cause import Cause, Evidence, Habit, one_setup
+from cachewhy.causes.cause import Cause, Evidence, Habit, Judged, changes_between_turns, one_setup, recurs
 from cachewhy.causes.situation import ROUTE, Loss, Situation
 
 
@@ -29,6 +31,10 @@ def advise(evidence: Evidence) -> str:
     return f"Send requests that share a prefix to one deployment{key}."
 
 
+def _is_worth_trying(calls: Sequence[Judged]) -> bool:
+    return recurs(CAUSE.slug, calls) or changes_between_turns(calls, lambda setup: setup.scope)
+
+
 CAUSE = Cause(
     "scope_changed",
     "Requests land on different caches",
@@ -39,7 +45,7 @@ CAUSE = Cause(
     remedy="Turn on session affinity in the gateway, and derive the cache key from the template, not from the request.",
     detect=detect,
     describe=describe,
-    habits=(Habit("one-scope", "Use one workspace, region or cache key", advise, one_setup("scope_changed", "scope")),),
+    habits=(Habit("one-scope", advise, one_setup("scope_changed", "scope"), _is_worth_trying),),
     what_ifs=("one-scope",),
     diagnostics=("prompt_cache_key_changed",),
 )

@@ -18,6 +18,13 @@ def detect(situation: Situation) -> Loss | None:
 def describe(evidence: Evidence) -> str:
     if evidence.read_tokens is None:
         return "The log has no cache counts for these calls, so it cannot show whether they hit."
+    if evidence.is_inferred and evidence.verdict.lost_tokens:
+        return (
+            f"Turns pay again for about {evidence.lost} that the turn before sent. Counts alone cannot show whether "
+            "the prompt changed or the provider missed."
+        )
+    if evidence.is_inferred and evidence.rules.style == "markers":
+        return "These calls are long enough to cache and read nothing. If they write nothing, no marker arrives."
     if evidence.is_inferred:
         return "These calls are long enough to cache and read nothing. Counts alone cannot show why."
     return f"About {evidence.lost} are sent again and not read. {evidence.verdict.detail}"
@@ -37,7 +44,7 @@ CAUSE = Cause(
     explanation="The log lacks what is needed: the cache counts, the request body, or a part of the body that the "
     "logger cut or the provider holds. Or the model's cache rules are not known.",
     not_to_confuse="It does not mean that the request missed. It is a finding, with no saving, where most of a "
-    "template's calls have it.",
+    "template's calls have it, or where it loses as much as a `provider_miss` must.",
     remedy="Log the whole request body and the provider's usage object. A `conversation` id helps where bodies "
     "cannot be kept.",
     detect=detect,

@@ -3,7 +3,7 @@ from cachewhy.causes.cause import Cause, Evidence
 
 def describe(evidence: Evidence) -> str:
     unread = evidence.verdict.unread_tokens or 0
-    if evidence.long_write_tokens and 2 * unread < evidence.long_write_tokens:
+    if evidence.long_write_tokens and evidence.is_about_lifetime:
         return (
             f"Requests write about {evidence.long_write_tokens:,} tokens each with the long lifetime, and too few "
             "reads come late enough to repay its price."

@@ -146,6 +146,8 @@ def notes(stored: Connection, totals: Totals, templates: list[Row], coverage: Co
         "seen.",
         "with_rebuilt_bodies": "Calls whose body the logger rebuilt: {}. Paths are into the rebuilt body. It may lack "
         "cache markers, and key order is never blamed.",
+        "without_markers": "Calls that used the cache although their logged body has no cache marker: {}. The export "
+        "left the markers out, or a gateway added them. Their places are estimates from the counts.",
         "with_estimated_writes": "Calls whose write count is an estimate from their billed cache cost: {}.",
         "with_estimated_price": "Calls whose price is an estimate, as the price list has no exact entry or the log "
         "does not show how long their writes last: {}.",

@@ -50,20 +50,10 @@ def word_findings(
     for finding, own in zip(findings, figures, strict=True):
         call = examples[own.example_call_no]
         evidence = evidence_of(call, rulebook)
-        evidence.other_changes = later_changes(call, references.get(call["reference_request_id"]), texts)[
-            :_MOST_OTHER_CHANGES
-        ]
-        found.append(
-            _wording(
-                finding,
-                call,
-                evidence,
-                layouts.get(finding.phases[-1].group),
-                texts,
-                rulebook,
-                framework or find_framework(call["client"]),
-            )
-        )
+        reference = references.get(call["reference_request_id"])
+        evidence.other_changes = later_changes(call, reference, texts)[:_MOST_OTHER_CHANGES]
+        layout, own_framework = layouts.get(finding.phases[-1].group), framework or find_framework(call["client"])
+        found.append(_wording(finding, call, evidence, layout, texts, rulebook, own_framework))
     return found
 
 
@@ -90,6 +80,7 @@ def _wording(
     is_editable = layout and (not framework or framework.can_edit_requests)
     diff = diff_for(call, layout, finding.last_steps, texts, rulebook) if layout and is_editable else None
     names = [action.what_if for action in actions]
+    evidence.is_about_lifetime = all(action.name.endswith("-lifetime") for action in actions)
     name = "stable-prefix-long-ttl" if {"stable-prefix", "long-ttl"} <= set(names) else next(iter(names), None)
     steps = list(dict.fromkeys(action.name for action in actions if action.name))
     return Wording(describe(evidence), worded(actions, framework, call["provider"]), name, steps, *(diff or ()))

@@ -15,7 +15,7 @@ from cachewhy.prompts.layout import FORM_MASK, SYSTEM_STRING, block_traits, mark
 from cachewhy.words import counted, spoken
 
 CHECK_ANSWERS = "This changes the prompt, so check the model's answers."
-_STABILISING_HABITS = ("fixed-tools", "keep-history", "steady-text")
+_STABILISING_HABITS = ("fixed-tools", "same-head", "keep-history", "steady-text")
 _PLACES = {
     COMMON: "the end of the text that other templates open with too",
     FIXED: "the end of the fixed text",
@@ -78,7 +78,9 @@ def counted_actions(name: str, evidence: Evidence) -> list[Action]:
         return [Action("mark-turns", name, f"Add a cache breakpoint to {_PLACES[TURN]} on every turn.")]
     if name in ("long-ttl", "short-ttl"):
         return list(_lifetimes(Plan(long_through=EVERYWHERE if name == "long-ttl" else NOWHERE), Stencil(), evidence))
-    return actions_of(["keep-history" if name == "stable-prefix" else name], Plan(), Stencil(), evidence, Shape())
+    if name == "stable-prefix":
+        name = "fixed-tools" if evidence.verdict.detail == "tools_changed" else "keep-history"
+    return actions_of([name], Plan(), Stencil(), evidence, Shape())
 
 
 def worded(actions: list[Action], framework: Framework | None, provider: str | None) -> str:

@@ -7,7 +7,7 @@ from typing import TypeVar
 from msgspec.structs import replace
 
 from cachewhy.cache.policies import MOST_MARKERS, has_long_lifetime
-from cachewhy.causes import CAUSE_OF_HABIT, HABITS
+from cachewhy.causes import HABITS
 from cachewhy.plans.plan import AS_LOGGED, EVERYWHERE, FIXED, INSTRUCTIONS, NOWHERE, OWN, PREVIOUS_TURN, TURN, Plan
 from cachewhy.plans.trials import Trials
 from cachewhy.prompts.layout import LONG_LIVED
@@ -18,8 +18,6 @@ HAIR = 0.01  # plans whose costs differ by less than this share are as good as e
 HABIT_SHARE = 0.025
 LAST_RESORT_SHARE = 0.1
 MINIMUM_MARGIN = 1.05  # a prefix whose length is an estimate is marked only if it is this far above the minimum
-LEAST_EVENTS = 3
-PROVIDER_MISS_SHARE = 0.25
 TELLING_SECONDS = 2700  # less traffic cannot show that the long lifetime is not needed
 _MOST_SLOT_PLACES = 3
 
@@ -85,14 +83,8 @@ class _Search:
         return self._usd(plan) < (1 - share) * self._usd(other)
 
     def _likely_habits(self, is_last_resort: bool) -> Iterator[str]:
-        judged = self._trials.judged
-        misses = Counter(verdict.cause for _, verdict in judged if not verdict.is_expected)
         for name, habit in HABITS.items():
-            cause = CAUSE_OF_HABIT[name]
-            least = PROVIDER_MISS_SHARE * len(judged) if cause == "provider_miss" else 0
-            is_seen = misses[cause] >= max(LEAST_EVENTS, least)
-            is_likely = habit.may_be_hidden(judged) if habit.may_be_hidden else is_seen
-            if habit.is_last_resort == is_last_resort and (is_likely or (is_seen and cause != "prefix_changed")):
+            if habit.is_last_resort == is_last_resort and habit.is_worth_trying(self._trials.judged):
                 yield name
 
     def _simplified(self, plan: Plan, simpler: Plan, margin: float) -> Plan:

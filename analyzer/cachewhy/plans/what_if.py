@@ -65,9 +65,8 @@ def _stable(plan: Plan, trials: Trials) -> Plan:
         replace(_sorted(plan, trials), moved=tuple(sorted({*stencil.movable, *more}))) for more in ((), fleeting)
     ]
     best = min(options, key=trials.usd)
-    for habit in ("fixed-tools", "keep-history"):
-        may_help = HABITS[habit].may_be_hidden
-        if may_help and may_help(trials.judged):
+    for habit in ("fixed-tools", "same-head", "keep-history"):
+        if HABITS[habit].is_worth_trying(trials.judged):
             best = min(best, replace(best, habits=(*best.habits, habit)), key=trials.usd)
     return best
 

@@ -40,9 +40,11 @@ class Rules(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
     def for_request(self, has_markers: bool) -> "Rules":
         """The rules for one request, where its markers choose between two caches."""
-        if has_markers and self.markers_replace_automatic:
-            return msgspec.structs.replace(self, style="markers", step_tokens=1)
-        return self
+        return self.at_markers() if has_markers and self.markers_replace_automatic else self
+
+    def at_markers(self) -> "Rules":
+        """The rules of the explicit cache that stands beside this automatic one."""
+        return msgspec.structs.replace(self, style="markers", step_tokens=1)
 
 
 class Rulebook(dict[tuple[str | None, str | None], Rules]):

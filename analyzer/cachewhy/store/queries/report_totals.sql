@@ -25,6 +25,7 @@ select
     min(format('{} UTC in {}, line {}', strftime(started_at, '%Y-%m-%d %H:%M'), source_file, source_line))
     filter (has_stray_time) as first_stray,
     count(*) filter (has_impossible_output) as with_impossible_output,
+    count(*) filter (lacks_markers) as without_markers,
     count(*) filter (is_cut) as with_cut_bodies,
     count(*) filter (is_rebuilt and has_body) as with_rebuilt_bodies
 from requests

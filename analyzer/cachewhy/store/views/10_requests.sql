@@ -60,6 +60,7 @@ select
     dialect is not null as has_body, -- Whether the request body was logged
     flags & 32 != 0 as is_cut, -- Whether the logger truncated or redacted the body
     flags & 64 != 0 as is_rebuilt, -- Whether the logger rebuilt the body, and may have lost markers and key order
+    coalesce(marking = 'not logged', false) as lacks_markers, -- Whether the call used a cache that needs markers, and its logged body has none
     tier, -- A price tier other than the standard one, such as batch
     scope, -- The provider's cache boundary: workspace, region, upstream or cache key
     api_key, -- The key's name, or a hash of it
