@@ -12,7 +12,7 @@ from cachewhy.divergence.requests import changes_between, later_changes
 from cachewhy.errors import ConfigError, InputError
 from cachewhy.jobs.report import longest_streaks, ranked_findings, versions
 from cachewhy.pipeline.examples import diff_for, evidence_of
-from cachewhy.plans.advice import actions_of, worded
+from cachewhy.plans.advice import actions_of, shape_of, worded
 from cachewhy.plans.frameworks import find_framework
 from cachewhy.plans.steps import decoded_layout
 from cachewhy.prompts.layout import WIDTH, markers
@@ -90,7 +90,8 @@ def _own_fix(call: Row, cure: Cure) -> str:
         return cure.fix
     layout, evidence = decoded_layout(cure.layout), evidence_of(call, Rulebook(Config()))
     steps = (layout.steps[number] for number in cure.step_nos)
-    actions = [action for step in steps for action in actions_of(step.kinds, step.plan, layout.stencil, evidence)]
+    shape = shape_of(call["dialect"], call["layout"], call["flags"])
+    actions = [one for step in steps for one in actions_of(step.kinds, step.plan, layout.stencil, evidence, shape)]
     own = worded(actions, find_framework(call["client"]), call["provider"])
     return own if own and own in cure.fix else cure.fix
 
