@@ -135,6 +135,24 @@ def commands(bench: Bench) -> Rows:
         yield name, *(f"{column[name]:.2f} s" for column in columns)
 
 
+def plans(bench: Bench) -> Rows:
+    """On one template of 100,000 calls. `analyze` has made the full plan, and the markers-only one is searched anew."""
+    db, plan, requests = bench.database("one_template"), bench.folder / "plan.json", bench.folder / "requests.jsonl"
+    yield "Command", "Time", "Peak memory"
+    with (bench.logs("one_template") / "log.jsonl").open("rb") as lines:
+        bodies = list(islice(lines, 10_000))
+    for name, count, line in (
+        ("plan --save", 0, ["plan", "--save", plan, "--db", db]),
+        ("plan --markers-only", 0, ["plan", "--markers-only", "--db", db]),
+        ("apply, 10,000 requests", 10_000, ["apply", plan, requests]),
+        ("check, 12 requests", 12, ["check", requests]),
+        ("check --db, 12 requests", 12, ["check", requests, "--db", db]),
+    ):
+        requests.write_bytes(b"".join(bodies[:count]))
+        seconds, peak_mb = median(bench.runs, partial(timed, [*CACHEWHY, *line]))
+        yield name, f"{seconds:.2f} s", f"{peak_mb:,.0f} MB"
+
+
 def _command_timings(bench: Bench, db: Path) -> dict[str, float]:
     request, template = cachewhy.report(db=db).select("example_request_id", "template_id").row(0)
     query = "select name, hit_ratio from templates"
@@ -144,6 +162,9 @@ def _command_timings(bench: Bench, db: Path) -> dict[str, float]:
         "sql, all requests as CSV": ["sql", "from requests", "--format", "csv"],
         "explain REQUEST": ["explain", request],
         "explain TEMPLATE": ["explain", template],
+        "compare": ["compare"],
+        "plan": ["plan"],
+        "plan --markers-only": ["plan", "--markers-only"],
         "whatif, one template": ["whatif", "--template", template],
         "whatif long-ttl, all": ["whatif", "long-ttl"],
     }
@@ -151,6 +172,7 @@ def _command_timings(bench: Bench, db: Path) -> dict[str, float]:
         "cachewhy.report()": partial(cachewhy.report, db=db),
         "cachewhy.sql()": partial(cachewhy.sql, query, db=db),
         "cachewhy.explain()": partial(cachewhy.explain, request, db=db),
+        "cachewhy.plan(), one template": partial(cachewhy.plan, template=template, db=db),
         "cachewhy.whatif()": partial(cachewhy.whatif, template=template, db=db),
     }
     seconds = {
@@ -171,7 +193,7 @@ def _seconds(call: Callable[[], object]) -> tuple[float]:
     return (time.perf_counter() - start,)
 
 
-TABLES = {table.__name__: table for table in (analysis, peers, formats, nightly, commands, dashboard)}
+TABLES = {table.__name__: table for table in (analysis, peers, formats, nightly, commands, plans, dashboard)}
 
 
 def main() -> None:

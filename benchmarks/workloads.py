@@ -93,6 +93,19 @@ def many_templates(folder: Path, scale: float) -> None:
     write_log(folder / "log.jsonl", exchanges(traffic()))
 
 
+def one_template(folder: Path, scale: float) -> None:
+    """100,000 calls of a help desk with 40 tenants, whose profile and a clock stand before the rules."""
+    writer = Writer("one template")
+    rules, tenants = writer.prose(1500), [f"Client: {writer.identifier()}\n{writer.prose(100)}" for _ in range(40)]
+
+    def traffic() -> Iterator[Sent]:
+        for at in islice(writer.times(1000, 1, 9), round(100_000 * scale)):
+            system = f"{writer.choice(tenants)}\nCurrent time: {clock(at)}\n{rules}"
+            yield Sent(at, claude([cached(system)], [said("user", writer.sentence())]))
+
+    write_log(folder / "log.jsonl", exchanges(traffic()))
+
+
 def retrieval(folder: Path, scale: float) -> None:
     """Text that is mostly new on every call: passages before the rules, and one message for each document."""
 
@@ -147,5 +160,16 @@ def write_gzip(records: Iterable[Json], path: Path) -> None:
 WHOLE_WRITERS = {"array": write_array, "gzip": write_gzip}
 WORKLOADS = {
     workload.__name__: workload
-    for workload in (agents, mixed, usage, transcripts, retrieval, many_templates, long_conversation, small_files, days)
+    for workload in (
+        agents,
+        mixed,
+        usage,
+        transcripts,
+        retrieval,
+        many_templates,
+        one_template,
+        long_conversation,
+        small_files,
+        days,
+    )
 }
