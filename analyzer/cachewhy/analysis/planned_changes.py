@@ -67,7 +67,8 @@ def plan_phases(
 
     def tasks(waiting: list[_Family]) -> Iterator[Callable[[], tuple[dict[int, Layout], pl.DataFrame]]]:
         for some in _in_batches(waiting, workers.count):
-            wanted = pl.concat(family.calls.with_columns(family=number) for number, family in enumerate(some))
+            numbers = [number for number, family in enumerate(some) for _ in range(len(family.calls))]
+            wanted = pl.concat(family.calls for family in some).with_columns(family=pl.Series(numbers))
             calls, reader = fetch(wanted["call_no"])
             reader = reader.carrying(calls["blocks"]) if workers.are_remote else reader
             calls = calls.join(wanted.drop("started_at", "long"), on="call_no")
@@ -89,8 +90,8 @@ def plan_phases(
     searches = [_to_search(family) for family in large if any(one.sample_calls for one in family.orders.values())]
     work_through([*(family for family in families if len(family.calls) <= FAMILY_CALLS), *searches])
     work_through([piece for family in large for piece in _to_price(family, layouts)])
-    priced = [pl.Series(dtype=pl.Int64), *(family.calls.filter("is_priced")["row"] for family in families)]
-    return Planned(layouts, pl.concat(changes), pl.concat(priced))
+    priced = pl.concat(one.calls for one in families).filter("is_priced") if families else changes[0]
+    return Planned(layouts, pl.concat(changes), priced["row"])
 
 
 def warm_up_seconds(calls: pl.DataFrame) -> float:
@@ -105,6 +106,7 @@ def _families(
     for phase in phased.phases:
         if phase.has_body:
             members[phase.clock, phase.lead_id or phase.template_id].append(phase)
+    calls = phased.calls.select("row", "call_no", "group", "started_at", "long", is_priced=True)
     for phases in members.values():
         orders, price_from = {}, inf
         for phase in phases:
@@ -117,14 +119,13 @@ def _families(
                 elif earlier and earlier.layout.steps and (phase.last_at or 0) >= changed_from:
                     price_from = min(price_from, changed_from)
         if price_from < inf:
-            yield _Family(orders, _to_replay(phased, phases, orders, price_from))
+            yield _Family(orders, _to_replay(calls, phases, orders, price_from))
 
 
-def _to_replay(phased: Phased, phases: list[Phase], orders: dict[int, Order], price_from: float) -> pl.DataFrame:
-    calls = pl.concat(
-        phased.calls.slice(phase.first_row, phase.calls).select("row", "call_no", "group", "started_at", "long")
-        for phase in phases
-    )
+def _to_replay(every: pl.DataFrame, phases: list[Phase], orders: dict[int, Order], price_from: float) -> pl.DataFrame:
+    calls = pl.concat(every.slice(phase.first_row, phase.calls) for phase in phases)
+    if all(phase.group in orders and price_from <= (phase.first_at or 0) for phase in phases):
+        return calls
     at, last_at = c("started_at").fill_null(0), max(phase.last_at or 0 for phase in phases if phase.group in orders)
     needed = calls.filter(at.is_between(price_from - warm_up_seconds(calls), last_at))
     return needed.with_columns(is_priced=at >= price_from)

@@ -79,7 +79,8 @@ def family_batches(sizes: list[TemplateSize], wanted: Collection[str] | None) ->
             if batch and calls + size > BATCH_CALLS:
                 yield batch
                 batch, calls = [], 0
-            batch, calls = batch + [one.template_id for one in family], calls + size
+            batch += [one.template_id for one in family]
+            calls += size
     if batch:
         yield batch
 

@@ -1,6 +1,7 @@
 """Words each finding once, from its example call, for the report, the dashboard and alerts alike."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
 from typing import NamedTuple
 
 from cachewhy.analysis.counted_plans import COUNTED_STEPS
@@ -15,13 +16,15 @@ from cachewhy.pipeline.examples import diff_for, evidence_of
 from cachewhy.plans.advice import Action, actions_of, counted_actions, shape_of, worded
 from cachewhy.plans.frameworks import Framework, find_framework
 from cachewhy.plans.steps import Layout
-from cachewhy.prompts.pages import Texts
+from cachewhy.prompts.pages import Page, Texts
 from cachewhy.providers.rules import Rulebook
 from cachewhy.store import Row
 from cachewhy.store.connection import Connection
-from cachewhy.store.lookups import calls_where, stored_texts
+from cachewhy.store.lookups import calls_where, distinct_blocks, pages_holding, texts_in
+from cachewhy.workers import Workers
 
 _MOST_OTHER_CHANGES = 3
+_TASK_FINDINGS = 400
 
 
 class Wording(NamedTuple):
@@ -33,6 +36,13 @@ class Wording(NamedTuple):
     after: str | None = None
 
 
+class _Case(NamedTuple):
+    finding: Finding
+    example: Row
+    reference: Row | None
+    layout: Layout | None
+
+
 def word_findings(
     stored: Connection,
     findings: list[Finding],
@@ -40,19 +50,32 @@ def word_findings(
     layouts: Mapping[int, Layout],
     config: Config,
     framework: Framework | None = None,
+    workers: Workers | None = None,
 ) -> list[Wording]:
     """Without a `framework`, each is worded for the one that its example's log shows."""
     examples = calls_where(stored, "call_no", [one.example_call_no for one in figures])
     changed = [call for call in examples.values() if call["cause"] == "prefix_changed" and call["path"]]
     references = calls_where(stored, "request_id", [call["reference_request_id"] for call in changed])
-    texts = stored_texts(stored, (call["blocks"] for call in (*examples.values(), *references.values())))
-    rulebook, found = Rulebook(config), []
-    for finding, own in zip(findings, figures, strict=True):
-        call = examples[own.example_call_no]
+    cases = [
+        _Case(one, call, references.get(call["reference_request_id"]), layouts.get(one.phases[-1].group))
+        for one, call in zip(findings, (examples[own.example_call_no] for own in figures), strict=True)
+    ]
+
+    def tasks() -> Iterator[Callable[[], list[Wording]]]:
+        for start in range(0, len(cases), _TASK_FINDINGS):
+            some = cases[start : start + _TASK_FINDINGS]
+            prompts = (call["blocks"] for case in some for call in (case.example, case.reference) if call)
+            yield partial(_wordings, some, [*pages_holding(stored, distinct_blocks(prompts))], config, framework)
+
+    return [wording for some in (workers or Workers()).results(tasks()) for wording in some]
+
+
+def _wordings(cases: list[_Case], pages: list[Page], config: Config, framework: Framework | None) -> list[Wording]:
+    texts, rulebook, found = texts_in(pages), Rulebook(config), []
+    for finding, call, reference, layout in cases:
         evidence = evidence_of(call, rulebook)
-        reference = references.get(call["reference_request_id"])
         evidence.other_changes = later_changes(call, reference, texts)[:_MOST_OTHER_CHANGES]
-        layout, own_framework = layouts.get(finding.phases[-1].group), framework or find_framework(call["client"])
+        own_framework = framework or find_framework(call["client"])
         found.append(_wording(finding, call, evidence, layout, texts, rulebook, own_framework))
     return found
 

@@ -113,7 +113,10 @@ def pages_holding(stored: Connection, block_ids: Iterable[int]) -> Iterator[Page
 
 def stored_texts(stored: Connection, prompts: Iterable[bytes | None]) -> Texts:
     """The text of these prompts' blocks. It stays readable after the connection is closed."""
-    pages = list(pages_holding(stored, distinct_blocks(prompts)))
+    return texts_in(list(pages_holding(stored, distinct_blocks(prompts))))
+
+
+def texts_in(pages: Sequence[Page]) -> Texts:
     numbers = {block_id: number for number, page in enumerate(pages) for block_id in page.block_ids}
     opened = lru_cache(64)(lambda number: unpack(pages[number].data))
     return lambda block_id: opened(numbers[block_id])[block_id] if block_id in numbers else None
