@@ -1,7 +1,5 @@
 """The plan for calls without bodies: every cure that has an episode, and then the best change to the markers."""
 
-from collections.abc import Sequence
-
 import polars as pl
 
 from cachewhy.analysis.counted_changes import (
@@ -73,13 +71,9 @@ def _best_markings(calls: pl.DataFrame, shown: dict[str, list[int]], phases: dic
 def _causes_shown(calls: pl.DataFrame, phases: dict[int, Phase]) -> dict[str, list[int]]:
     """For each cause, the phases in which the counts show it clearly enough."""
     losses = calls.filter(c("loss_episode").is_not_null()).group_by("group", "cause")
-    rows: Sequence[tuple[int, str, int, bool]] = [
-        *losses.agg(pl.len(), c("continues_conversation").any()).iter_rows(),
-        *(
-            (group, "write_not_reused", 0, False)
-            for group in calls.filter(c("write_episode").is_not_null())["group"].unique()
-        ),
-    ]
+    writing = calls.filter(c("write_episode").is_not_null())["group"].unique()
+    rows = losses.agg(pl.len(), c("continues_conversation").any()).rows()
+    rows += [(group, "write_not_reused", 0, False) for group in writing]
     shown: dict[str, list[int]] = {}
     for group, cause, count, is_followed in rows:
         phase = phases[group]

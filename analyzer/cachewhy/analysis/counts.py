@@ -240,14 +240,16 @@ def _in_order(rows: pl.DataFrame) -> list[tuple[pl.Expr, pl.Expr | str]]:
     """Tests with their causes. The first that holds names the call's, and with none it is unknown."""
     plain = pl.when(c("read") > 0).then(pl.lit("hit", pl.Categorical)).otherwise(pl.lit("cold_start", pl.Categorical))
     has_lost, is_stuck, is_twin, is_whole = c("has_lost"), c("is_stuck"), c("is_twin"), c("is_whole")
-    never_cached = (c("reach") == 0) & (c("prompt_tokens") >= c("minimum")) & c("before").is_not_null()
+    may_repeat = (c("prompt_tokens") >= c("minimum")) & c("before").is_not_null()
+    never_cached = may_repeat & (c("reach") == 0)
+    never_read = may_repeat & c("is_best_effort") & (c("read") == 0) & ~_IS_TURN  # however short the call before
     diagnosed = c("diagnostic").replace_strict(DIAGNOSED, default=None, return_dtype=pl.Categorical)
     return [
         (c("read").is_null(), "unknown"),
         (_IS_TURN & (c("flags") & COMPACTED != 0), plain),
         (diagnosed.is_not_null() & ~(_IS_TURN & c("is_late")).fill_null(False), diagnosed),
         (_is_unmarked() & is_whole, "no_breakpoint"),
-        (never_cached | (is_stuck & ~has_lost), "unknown"),
+        (never_cached | ((is_stuck | never_read) & ~has_lost), "unknown"),
         (~has_lost, plain),
         (_IS_TURN & _differs("model"), "model_changed"),
         (_IS_TURN & (c("prompt_tokens") < COMPACTED_SHARE * _of("prompt_tokens", "reference")), plain),

@@ -10,6 +10,7 @@ from cachewhy.analysis.phases import Phased
 c = pl.col
 DAY_SECONDS = 86_400
 _ALMOST = 0.02  # of a day may be missing, as a day's first and last calls are not at midnight
+_EARLY_SHARE = 0.02  # of the calls may come before the template is in use
 _RECENT_DAYS, _RECENT_EXAMPLES = 7, 25
 
 
@@ -66,7 +67,7 @@ def _usd_per_day(started_at: pl.Series, stream: range, own: range, saved: pl.Dat
         return None
     at = started_at[stream.start : stream.stop]
     # Days with hardly a call, such as that of a few tests before a launch, are not the template's pace.
-    busy_from = at[len(at) // 50]
+    busy_from = at[int(_EARLY_SHARE * len(at))]
     days = max(1, min(days, int((last_at - busy_from) / DAY_SECONDS + 2 * _ALMOST)))
     daily_calls = (len(at) - at.search_sorted(last_at - days * DAY_SECONDS, "right")) / days
     recent_from = max(

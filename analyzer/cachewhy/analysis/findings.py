@@ -20,11 +20,20 @@ from cachewhy.plans.steps import Layout, causes_cured
 c = pl.col
 UNKNOWN_SHARE = 0.5
 UNKNOWN_STEP = -1
+_OF_CALL = (
+    *("call_no", "template_id", "started_at", "group", "billed_share"),
+    *("cause", "lost_tokens", "loss_usd", "loss_episode", "write_episode"),
+)
 
 
 class StepId(NamedTuple):
     group: int
     step_no: int
+
+
+class Symptom(NamedTuple):
+    cause: str
+    episode: int
 
 
 @dataclass
@@ -45,23 +54,17 @@ class Finding:
 
 
 def with_gains(changes: pl.DataFrame, calls: pl.DataFrame) -> pl.DataFrame:
-    """Adds what each change of tokens saves, and the episode of the symptom that it cures."""
-    own = (
-        "call_no",
-        "template_id",
-        "started_at",
-        "group",
-        "lost_tokens",
-        "loss_episode",
-        "write_episode",
-        "billed_share",
-    )
-    rows = changes.hstack(calls.select(*own, *RATE_COLUMNS)[changes["row"]])
+    """Adds what each change of tokens saves, and the cause and episode of the symptom that it cures."""
+    rows = changes.hstack(calls.select(*_OF_CALL, *RATE_COLUMNS)[changes["row"]])
     tokens = [c(name) for name in TOKEN_CHANGES]
-    cured = pl.when(c("read_change") > 0).then("loss_episode")
+    is_cured = (c("read_change") > 0) & c("loss_usd").is_not_null()
+    episode = pl.coalesce(pl.when(is_cured).then("loss_episode"), "write_episode", "loss_episode")
+    is_about_write = ~is_cured & c("write_episode").is_not_null()
     return rows.with_columns(
-        usd=-input_usd(RATES_OR_USUAL, *tokens), saving_usd=-input_usd(RATES, *tokens) * c("billed_share")
-    ).with_columns(episode=pl.when(c("usd") > 0).then(pl.coalesce(cured, "write_episode", "loss_episode")))
+        usd=-input_usd(RATES_OR_USUAL, *tokens),
+        saving_usd=-input_usd(RATES, *tokens) * c("billed_share"),
+        cause=pl.when(is_about_write).then(pl.lit("write_not_reused", pl.Categorical)).otherwise("cause"),
+    ).with_columns(episode=pl.when(c("usd") > 0).then(episode))
 
 
 def unjudged(phased: Phased) -> pl.DataFrame:
@@ -84,21 +87,21 @@ def unjudged(phased: Phased) -> pl.DataFrame:
 
 def find_findings(phased: Phased, gains: pl.DataFrame, layouts: Mapping[int, Layout]) -> list[Finding]:
     totals: dict[int, dict[int, float]] = defaultdict(dict)
-    shares: dict[StepId, Counter[int]] = defaultdict(Counter)
+    shares: dict[StepId, Counter[Symptom]] = defaultdict(Counter)
     affected: Counter[int] = Counter()
-    for group, step_no, episode, usd, calls in (
-        gains.group_by("group", "step_no", "episode").agg(pl.sum("usd"), pl.len()).sort(pl.all()).iter_rows()
+    for group, step_no, cause, episode, usd, calls in (
+        gains.group_by("group", "step_no", "cause", "episode").agg(pl.sum("usd"), pl.len()).sort(pl.all()).iter_rows()
     ):
         totals[group][step_no] = totals[group].get(step_no, 0) + usd
         if episode is not None:
-            shares[StepId(group, step_no)][episode] = usd
+            shares[StepId(group, step_no)][Symptom(cause, episode)] = usd
             affected[group] += calls
     findings: list[Finding] = []
     before: list[Finding] = []
     for phase in phased.phases:
         own = totals.get(phase.group, {})
         is_planned = phase.is_worth(sum(own.values())) and affected[phase.group] >= LEAST_EVENTS
-        found = _of_plan(phased, phase, own, shares, layouts.get(phase.group)) if is_planned else []
+        found = _of_plan(phase, own, shares, layouts.get(phase.group)) if is_planned else []
         if UNKNOWN_STEP in own and not found:
             found = [Finding("unknown", None, [phase], [StepId(phase.group, UNKNOWN_STEP)])]
         before = [_continued(one, before, phased, findings) for one in found]
@@ -106,7 +109,7 @@ def find_findings(phased: Phased, gains: pl.DataFrame, layouts: Mapping[int, Lay
 
 
 def _of_plan(
-    phased: Phased, phase: Phase, totals: dict[int, float], shares: Mapping[StepId, Counter[int]], layout: Layout | None
+    phase: Phase, totals: dict[int, float], shares: Mapping[StepId, Counter[Symptom]], layout: Layout | None
 ) -> list[Finding]:
     by_cause: dict[str, Finding] = {}
     for step_no, usd in totals.items():
@@ -114,7 +117,7 @@ def _of_plan(
             continue
         step = StepId(phase.group, step_no)
         causes = causes_cured(layout.steps[step_no]) if layout else [COUNTED_STEPS[step_no].cause]
-        cause, episode = _named(phased, causes, shares.get(step, Counter()))
+        cause, episode = _named(causes, shares.get(step, Counter()))
         if phase.is_partial and CAUSES[cause].rests_on_absence:
             break  # and the later steps build on this one
         finding = by_cause.setdefault(cause, Finding(cause, episode, [phase]))
@@ -134,15 +137,15 @@ def _of_plan(
     return kept
 
 
-def _named(phased: Phased, causes: list[str], shares: Counter[int]) -> tuple[str, int | None]:
+def _named(causes: list[str], shares: Counter[Symptom]) -> tuple[str, int | None]:
     """The cause whose calls gain most from a step, if the step can cure it, and its largest episode."""
     if not shares:
         return causes[0], None
     by_cause: Counter[str] = Counter()
-    for episode, usd in shares.items():
-        by_cause[phased.episodes[episode].cause] += usd
+    for symptom, usd in shares.items():
+        by_cause[symptom.cause] += usd
     shown = by_cause.most_common(1)[0][0]
-    episode = next(episode for episode, _ in shares.most_common() if phased.episodes[episode].cause == shown)
+    episode = next(symptom.episode for symptom, _ in shares.most_common() if symptom.cause == shown)
     return shown if shown in causes else causes[0], episode
 
 

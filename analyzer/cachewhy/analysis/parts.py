@@ -13,6 +13,9 @@ c = pl.col
 _PART_CALLS = 30_000
 _CALL_WORK = 200  # what a call costs to replay, besides its blocks, in bytes of block ids
 _WINDOW_CALLS = 4096  # few enough for their text pages to stay open
+_HEAD_BYTES = c("head_blocks").cast(pl.Int64) * WIDTH
+FIRST_MESSAGE = c("blocks").bin.slice(_HEAD_BYTES, WIDTH)
+HAS_HISTORY = c("blocks").bin.size() >= _HEAD_BYTES + SHORTEST_HISTORY_BLOCKS * WIDTH
 
 
 def independent_parts(calls: pl.DataFrame, worker_count: int) -> list[pl.DataFrame]:
@@ -38,10 +41,8 @@ def independent_parts(calls: pl.DataFrame, worker_count: int) -> list[pl.DataFra
 
 def _shared_openings(calls: pl.DataFrame) -> list[tuple[str, bytes]]:
     """The first messages that several templates send, as they do where one goes on with another's conversation."""
-    start = c("head_blocks").cast(pl.Int64) * WIDTH
-    has_history = c("blocks").bin.size() >= start + SHORTEST_HISTORY_BLOCKS * WIDTH
-    openings = calls.group_by("template_id", opening=c("blocks").bin.slice(start, WIDTH)).agg(has_history.any())
-    shared = openings.filter(c("opening").is_duplicated()).filter(c("blocks").any().over("opening"))
+    openings = calls.group_by("template_id", opening=FIRST_MESSAGE).agg(has_history=HAS_HISTORY.any())
+    shared = openings.filter(c("opening").is_duplicated()).filter(c("has_history").any().over("opening"))
     return shared.select("template_id", "opening").sort(pl.all()).rows()
 
 

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 import polars as pl
 
 from cachewhy import piles
-from cachewhy.analysis.parts import families_of
+from cachewhy.analysis.parts import FIRST_MESSAGE, HAS_HISTORY, families_of
 from cachewhy.config import Config
 from cachewhy.piles import Pile, load_of, part_count
 from cachewhy.pipeline.arrivals import Arrivals
@@ -49,7 +49,8 @@ def _batches(new: Pile, stored: Connection, since: float) -> list[list[str]]:
     for part in new.parts():
         loads.append(part.group_by("template_id").agg(**_SIZES).select(c("template_id").cast(pl.String), _LOAD))
         conversation = pl.when(c("label").is_null()).then("conversation")
-        links.append(_hashed(part.select("template_id", conversation, first_block=c("blocks").bin.slice(0, 8))))
+        blocks = {"first_block": c("blocks").bin.slice(0, 8), "first_message": pl.when(HAS_HISTORY).then(FIRST_MESSAGE)}
+        links.append(_hashed(part.select("template_id", conversation, **blocks)))
     totals = dict(pl.concat(loads).group_by("template_id").sum().sort("template_id").rows())
     shared = pl.concat(links).unique().filter(c("link").is_duplicated())
     sets = shared.group_by("link").agg(c("template_id").cast(pl.String).sort())["template_id"].unique().to_list()
@@ -71,7 +72,7 @@ def _batches(new: Pile, stored: Connection, since: float) -> list[list[str]]:
 def _hashed(links: pl.DataFrame) -> pl.DataFrame:
     """One row for each template and thing that it may share with another."""
     template = c("template_id").cast(pl.Categorical)
-    shared = (c("first_block"), c("conversation").cast(pl.String))
+    shared = (c("first_block"), c("first_message"), c("conversation").cast(pl.String))
     return pl.concat(links.filter(one.is_not_null()).select(template, link=one.hash()).unique() for one in shared)
 
 

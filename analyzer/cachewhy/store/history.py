@@ -57,9 +57,11 @@ def sizes_by_second(stored: Connection, window: Window) -> pl.DataFrame:
 
 
 def template_links(stored: Connection, since: float) -> pl.DataFrame:
-    """The first blocks of each template's prompts, and its conversations where no label keeps them to one template."""
+    """Each template's first blocks, its histories' first messages, and its conversations that have no label."""
     return stored.frame(
         f"""select distinct template_id, blocks[1:8] as first_block,
+            case when octet_length(blocks) >= 8 * (head_blocks + 3) then blocks[8 * head_blocks + 1:8 * head_blocks + 8]
+            end as first_message,
             case when label is null then conversation end as conversation
         from internal.calls where {_SINCE}""",
         since=since,
