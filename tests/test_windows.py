@@ -10,11 +10,11 @@ from test_incremental import results
 from cachewhy import piles
 from cachewhy.analysis import planned_changes
 from cachewhy.jobs import analysis
-from cachewhy.pipeline import update
+from cachewhy.pipeline import findings, update
 from cachewhy.workers import Workers
-from cachewhy_samples.provider import exchanges
+from cachewhy_samples.provider import Sent, exchanges
 from cachewhy_samples.story import APPLICATIONS
-from cachewhy_samples.writing import Writer, write_log
+from cachewhy_samples.writing import START, Writer, cached, claude, clock, said, write_log
 
 HOLDINGS = (
     "select request_id, call_no, template_id, source_file, source_line from requests order by all",
@@ -122,3 +122,28 @@ def test_a_large_table_is_settled_by_all_of_its_rows(tool, monkeypatch):
         (2010, 1),
         (5000, 99),
     ]
+
+
+@pytest.mark.parametrize("has_bodies", [True, False])
+@pytest.mark.parametrize("broken_hours", [range(12, 48), range(26)])
+def test_a_template_that_is_assessed_in_eras_has_the_same_finding(tmp_path, monkeypatch, has_bodies, broken_hours):
+    writer = Writer("eras")
+    rules = writer.prose(1500)
+
+    def traffic():
+        for at in writer.times(48, 200, 280):
+            system = f"{clock(at) if (at - START) // 3600 in broken_hours else ''}\n{rules}"
+            yield Sent(at, claude([cached(system)], [said("user", writer.sentence())]), {"template": "triage"})
+
+    log = [record if has_bodies else record | {"request": None} for record in exchanges(traffic())]
+    whole, in_eras = Tool(tmp_path / "whole"), Tool(tmp_path / "in eras")
+    whole.feed(log)
+    monkeypatch.setattr(findings, "ERA_CALLS", 150)
+    assessed, assess = [], findings.assess
+    monkeypatch.setattr(findings, "assess", lambda *given, **era: assessed.append(era) or assess(*given, **era))
+    in_eras.feed(log)
+    figures = "select requests, saving_usd, saving_usd_per_day, coalesce(achieved_saving_usd, -1) from findings"
+    (expected,) = whole.rows(figures)
+    assert len(assessed) == 4
+    assert in_eras.rows(figures) == [pytest.approx(expected, rel=0.02)]
+    assert in_eras.rows("select cause, status from findings") == whole.rows("select cause, status from findings")

@@ -53,14 +53,14 @@ def figures_of(findings: list[Finding], rows: pl.DataFrame, phased: Phased) -> l
     for number, finding in enumerate(findings):
         stream = streams[finding.phases[0].stream]
         own = range(finding.phases[0].first_row, finding.phases[-1].first_row + finding.phases[-1].calls)
-        daily = _usd_per_day(phased.calls["started_at"], stream, own, saved[number,])
-        achieved = None if finding.is_open else _achieved_usd(phased.calls, own, range(own.stop, stream.stop))
+        daily = usd_per_day(phased.calls["started_at"], stream, own, saved[number,])
+        achieved = None if finding.is_open else achieved_usd(phased.calls, own, range(own.stop, stream.stop))
         first_at, last_at = times[number]
         found.append(Figures(first_at, last_at, examples[number], daily, achieved))
     return found
 
 
-def _usd_per_day(started_at: pl.Series, stream: range, own: range, saved: pl.DataFrame) -> float | None:
+def usd_per_day(started_at: pl.Series, stream: range, own: range, saved: pl.DataFrame) -> float | None:
     """The recent saving per call, times the template's calls per day. Whole days, so that nights count."""
     first_at, last_at = started_at[stream.start], started_at[stream.stop - 1]
     if first_at is None or not (days := min(_RECENT_DAYS, int((last_at - first_at) / DAY_SECONDS + _ALMOST))):
@@ -77,7 +77,7 @@ def _usd_per_day(started_at: pl.Series, stream: range, own: range, saved: pl.Dat
     return float(recent.sum()) / (own.stop - recent_from) * daily_calls if saved["saving_usd"].count() else None
 
 
-def _achieved_usd(calls: pl.DataFrame, during: range, since: range) -> float | None:
+def achieved_usd(calls: pl.DataFrame, during: range, since: range) -> float | None:
     """The fall in input cost per token, times the tokens since."""
     usd = pl.when(c("input_price").is_not_null().all()).then((c("input_usd") * c("billed_share")).sum())
     (usd_before, tokens_before), (usd_since, tokens_since) = (

@@ -9,23 +9,27 @@ import polars as pl
 from xxhash import xxh3_64_hexdigest
 
 from cachewhy.analysis.counted_plans import TOKEN_CHANGES, counted_changes
+from cachewhy.analysis.eras import Eras
 from cachewhy.analysis.figures import Figures, attributed, figures_of
 from cachewhy.analysis.findings import Finding, find_findings, unjudged, with_gains
 from cachewhy.analysis.phases import Phased, in_phases
 from cachewhy.analysis.planned_changes import CHANGE_COLUMNS, Known, Planned, plan_phases
 from cachewhy.config import Config
 from cachewhy.frames import with_categories
+from cachewhy.piles import Pile
 from cachewhy.pipeline.stored_calls import StoredCalls
 from cachewhy.pipeline.wording import Wording, word_findings
 from cachewhy.plans.steps import Layout, decoded_layout, encoded_layout
 from cachewhy.providers.rules import Rulebook
 from cachewhy.store import plans
 from cachewhy.store.connection import Connection
-from cachewhy.store.plans import StoredFinding, StoredLayout, TemplateSize
+from cachewhy.store.plans import ALL_TIME, Era, StoredFinding, StoredLayout, TemplateSize
 from cachewhy.workers import Workers
 
 c = pl.col
 BATCH_CALLS = 400_000  # of whole families. More would only take more memory
+ERA_CALLS = 300_000
+_ERAS_AT_ONCE = 3  # a template with more calls than so many eras have is assessed era by era
 _SAVING_COLUMNS = (
     "call_no",
     "template_id",
@@ -64,8 +68,13 @@ class Assessment(NamedTuple):
 
 def update_findings(store: Connection, changed: Changed, calls: StoredCalls, config: Config, workers: Workers) -> None:
     plans.drop_orphaned_plans(store)
-    for templates in family_batches(plans.template_sizes(store, changed.newest_before), changed.templates):
-        _store(store, templates, assess(store, templates, changed.since, calls, config, workers), changed, config)
+    sizes = plans.template_sizes(store, changed.newest_before)
+    huge = {one.template_id for one in sizes if one.calls > _ERAS_AT_ONCE * ERA_CALLS}
+    for templates in family_batches(sizes, changed.templates):
+        if len(templates) == 1 and templates[0] in huge:
+            _update_by_eras(store, templates, changed, calls, config, workers)
+        else:
+            _store(store, templates, assess(store, templates, changed.since, calls, config, workers), changed, config)
         store.free_memory()
 
 
@@ -93,10 +102,11 @@ def assess(
     config: Config,
     workers: Workers,
     markers_only: bool = False,
+    era: Era = ALL_TIME,
 ) -> Assessment:
     """The findings of whole families. What is stored and still holds is not worked out again."""
-    phased = in_phases(with_categories(plans.fault_calls(stored, templates)), Rulebook(config))
-    saved = with_categories(plans.savings_of(stored, templates))
+    phased = in_phases(with_categories(plans.fault_calls(stored, templates, era)), Rulebook(config))
+    saved = with_categories(plans.savings_of(stored, templates, era))
     known = {
         row.phase_id: Known(-1 if markers_only else row.fingerprint, decoded_layout(row.layout))
         for row in plans.layouts_of(stored, templates)
@@ -110,19 +120,56 @@ def assess(
 
 
 def _store(store: Connection, templates: list[str], assessed: Assessment, changed: Changed, config: Config) -> None:
-    phased, planned, saved, rows, findings, figures = assessed
+    findings, figures = assessed.findings, assessed.figures
     wordings = word_findings(store, findings, figures, assessed.layouts, config)
     stored = list(_as_stored(findings, figures, wordings, plans.findings_of(store, templates), changed))
-    phases = [phased.phases[group] for group in planned.layouts]
-    stored_layouts = [
+    _store_plans(store, templates, _stored_layouts(assessed), stored)
+    _store_savings(store, assessed.saved, _savings(assessed), [finding.finding_id for finding in stored])
+
+
+def _update_by_eras(
+    store: Connection, templates: list[str], changed: Changed, calls: StoredCalls, config: Config, workers: Workers
+) -> None:
+    """The savings wait in scratch files until the findings are joined, and have their ids."""
+    store.limit_memory()
+    eras, layouts, wordings, waiting = Eras(), [], dict[int, Wording](), []
+    for era in plans.eras_of(store, templates[0], ERA_CALLS):
+        assessed = assess(store, templates, changed.since, calls, config, workers, era=era)
+        numbers = eras.add(assessed.phased, assessed.findings, assessed.figures, assessed.rows)
+        worded = word_findings(store, assessed.findings, assessed.figures, assessed.layouts, config)
+        wordings.update(zip(numbers, worded, strict=True))
+        layouts += _stored_layouts(assessed)
+        savings = _savings(assessed)
+        pile = Pile(calls.scratch, savings.schema)
+        pile.add(savings)
+        pile.spill()
+        waiting.append((era, numbers, pile))
+        del assessed, savings  # before the next is worked out
+    worded = [wordings[number] for number in sorted(wordings)]
+    stored = list(_as_stored(*eras.joined(), worded, plans.findings_of(store, templates), changed))
+    _store_plans(store, templates, layouts, stored)
+    for era, numbers, pile in waiting:
+        saved = with_categories(plans.savings_of(store, templates, era))
+        _store_savings(store, saved, pile.take(), [stored[number].finding_id for number in numbers])
+        store.free_memory()
+
+
+def _stored_layouts(assessed: Assessment) -> list[StoredLayout]:
+    layouts = assessed.planned.layouts
+    phases = [assessed.phased.phases[group] for group in layouts]
+    return [
         StoredLayout(
             one.phase_id, one.template_id, one.first_at, one.last_at, known.fingerprint, encoded_layout(known.layout)
         )
-        for one, known in zip(phases, planned.layouts.values(), strict=True)
+        for one, known in zip(phases, layouts.values(), strict=True)
     ]
-    frames = (pl.DataFrame(some, orient="row", infer_schema_length=None) for some in (stored_layouts, stored))
+
+
+def _store_plans(
+    store: Connection, templates: list[str], layouts: list[StoredLayout], findings: list[StoredFinding]
+) -> None:
+    frames = (pl.DataFrame(some, orient="row", infer_schema_length=None) for some in (layouts, findings))
     plans.replace_plans(store, templates, *frames)
-    _store_savings(store, saved, rows, phased, [finding.finding_id for finding in stored])
 
 
 def _still_priced(saved: pl.DataFrame, phased: Phased, planned: Planned) -> pl.DataFrame:
@@ -185,12 +232,15 @@ def _status(finding: Finding, before: StoredFinding | None, had_cause_before: bo
     return "reopened" if before or had_cause_before else "new"
 
 
-def _store_savings(store: Connection, saved: pl.DataFrame, rows: pl.DataFrame, phased: Phased, ids: list[str]) -> None:
+def _savings(assessed: Assessment) -> pl.DataFrame:
+    """As they are stored, but with their finding's number for its id."""
+    rows, phase_ids = assessed.rows, pl.Series([phase.phase_id for phase in assessed.phased.phases], dtype=pl.Int64)
+    return rows.with_columns(phase_id=phase_ids[rows["group"]], finding_id="finding").select(_SAVING_COLUMNS)
+
+
+def _store_savings(store: Connection, saved: pl.DataFrame, savings: pl.DataFrame, ids: list[str]) -> None:
     """Only the calls whose rows differ are written."""
-    phase_ids = pl.Series([phase.phase_id for phase in phased.phases], dtype=pl.Int64)
-    wanted = rows.with_columns(
-        phase_id=phase_ids[rows["group"]], finding_id=pl.Series(ids, dtype=pl.String).gather(rows["finding"])
-    ).select(_SAVING_COLUMNS)
+    wanted = savings.with_columns(finding_id=pl.Series(ids, dtype=pl.String).gather(savings["finding_id"]))
     outdated = saved.select("call_no", "template_id").clear()
     if len(saved):
         both = pl.concat([wanted, saved.select(_SAVING_COLUMNS)])

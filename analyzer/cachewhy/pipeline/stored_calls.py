@@ -29,7 +29,7 @@ def spool_text(stored: Connection, spool: TextSpool, prompts: pl.Series) -> None
 class StoredCalls:
     def __init__(self, stored: Connection, spool: TextSpool, has_all_text: bool = False) -> None:
         """`has_all_text` says that the spool has it already, as in a database's first run."""
-        self._stored, self._spool = stored, spool
+        self._stored, self._spool, self.scratch = stored, spool, spool.folder
         self._whole = spool.reader() if has_all_text else None
 
     def fetch(self, call_nos: pl.Series) -> tuple[pl.DataFrame, SpoolReader]:

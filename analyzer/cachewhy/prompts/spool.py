@@ -82,7 +82,7 @@ class SketchSpool(Mapping[int, Sketch]):
 class TextSpool:
     def __init__(self, path: Path) -> None:
         self.sketches = SketchSpool(path.parent)
-        self._path = path
+        self._path, self.folder = path, path.parent
         self._offsets = array("Q", [0])
         self._pages: list[tuple[int, int]] = []  # the id of each, and its number of blocks if it is whole
         self._index = [pl.DataFrame(schema=_INDEX)]

@@ -2,6 +2,8 @@
 
 from collections.abc import Collection, Iterable
 from datetime import datetime
+from itertools import pairwise
+from math import inf
 from typing import TYPE_CHECKING, NamedTuple
 
 from cachewhy.store.connection import Connection, query
@@ -10,6 +12,17 @@ if TYPE_CHECKING:
     import polars as pl
 
 _OF_TEMPLATES = "template_id in (select unnest($templates::varchar[]))"
+_IN_ERA = "coalesce(started_at >= $start and started_at < $stop, isinf($stop))"
+
+
+class Era(NamedTuple):
+    """A stretch of time. The one that never stops also has the calls without a time."""
+
+    start: float = -inf
+    stop: float = inf
+
+
+ALL_TIME = Era()
 
 
 class TemplateSize(NamedTuple):
@@ -103,9 +116,20 @@ def template_sizes(stored: Connection, newest_before: float | None = None) -> li
     return [TemplateSize(*row) for row in rows]
 
 
-def fault_calls(stored: Connection, templates: Collection[str]) -> "pl.DataFrame":
+def eras_of(stored: Connection, template_id: str, era_calls: int) -> list[Era]:
+    """Each has about so many of the template's calls, and the last up to twice as many."""
+    starts = stored.rows(
+        """select started_at from internal.calls where template_id = $id and started_at is not null
+        qualify row_number() over (order by started_at) % $calls = 0 order by started_at""",
+        id=template_id,
+        calls=era_calls,
+    )
+    return [Era(*bounds) for bounds in pairwise(dict.fromkeys([-inf, *(at for (at,) in starts[:-1]), inf]))]
+
+
+def fault_calls(stored: Connection, templates: Collection[str], era: Era = ALL_TIME) -> "pl.DataFrame":
     """The narrow columns in which faults are sought, for all calls of these templates."""
-    return stored.frame(query("fault_calls"), templates=list(templates))
+    return stored.frame(f"{query('fault_calls')} and {_IN_ERA}", templates=list(templates), **era._asdict())
 
 
 def selected_calls(stored: Connection) -> "pl.DataFrame":
@@ -148,8 +172,9 @@ def findings_of(stored: Connection, templates: Collection[str]) -> list[StoredFi
     return [StoredFinding(*row) for row in rows]
 
 
-def savings_of(stored: Connection, templates: Collection[str]) -> "pl.DataFrame":
-    return stored.frame(f"select * from internal.savings where {_OF_TEMPLATES}", templates=list(templates))
+def savings_of(stored: Connection, templates: Collection[str], era: Era = ALL_TIME) -> "pl.DataFrame":
+    savings = f"select * from internal.savings where {_OF_TEMPLATES} and {_IN_ERA}"
+    return stored.frame(savings, templates=list(templates), **era._asdict())
 
 
 def replace_plans(
