@@ -115,6 +115,23 @@ def test_csv_holds_no_formula_and_keeps_numbers(odd, tmp_path):
     assert row == ["'" + SHOWN.replace("⏎", "\n"), "-1.5", "' @a", "c\\r=1"]
 
 
+def test_csv_writes_each_kind_of_value(odd, tmp_path):
+    cells = {
+        "true": "True",
+        "null": "",
+        "timestamptz '2026-12-01 08:00:00'": "2026-12-01 08:00:00+00:00",
+        "timestamp '2026-12-01 08:00:00.25'": "2026-12-01 08:00:00.250000",
+        "date '2026-12-01'": "2026-12-01",
+        "['a', 'b']": '["a","b"]',
+        "{'a': -1}": '{"a":-1}',
+        "'=1'::enum('=1')": "'=1",
+        "chr(160) || '+1'": "'\xa0+1",
+    }
+    sql(f"select {', '.join(cells)}", odd.db, form=SqlOutput.csv, output=tmp_path / "rows.csv")
+    _, row = csv.reader((tmp_path / "rows.csv").read_text("utf-8").splitlines())
+    assert row == list(cells.values())
+
+
 @pytest.mark.parametrize("form", ["terminal", "json", "markdown", "html"])
 def test_an_empty_period_is_named(demo, tmp_path, form):
     assert "2030-01-01" in printed(demo, form, tmp_path, since="2030-01-01")

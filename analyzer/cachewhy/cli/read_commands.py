@@ -159,7 +159,7 @@ def sql(
     Example: cachewhy sql "select name, hit_ratio from templates"
     """
     from cachewhy.facade import Database
-    from cachewhy.reports.data import write_csv, write_json
+    from cachewhy.reports.data import write_json
     from cachewhy.reports.document import Table
 
     form = form or opt.format_for(output, SqlOutput.table)
@@ -172,10 +172,16 @@ def sql(
         if form == SqlOutput.parquet:
             stored.frame(query).write_parquet(output or sys.stdout.buffer)
             return
+        if form == SqlOutput.csv:
+            from cachewhy.reports.spreadsheet import write_csv
+
+            with opened(output) as file:
+                write_csv(file, stored.frames(query))
+            return
         with stored.streaming(query) as (names, rows):
-            if form != SqlOutput.table:
+            if form == SqlOutput.json:
                 with opened(output) as file:
-                    (write_csv if form == SqlOutput.csv else write_json)(file, names, rows)
+                    write_json(file, names, rows)
                 return
             cells = [[_cell(value) for value in row] for row in islice(rows, limit + 1)]
     emit(None, [Table(names, cells[:limit], len(names))], opt.Output.terminal, output)

@@ -13,9 +13,10 @@ from cachewhy.plans.changes import CHANGES
 from cachewhy.plans.frameworks import framework_named, framework_slugs
 from cachewhy.plans.saved import SavedPlan
 from cachewhy.reports.comparison import driver_phrase, headline, signed_usd
-from cachewhy.reports.data import as_json, write_csv
+from cachewhy.reports.data import as_json
 from cachewhy.reports.explanations import verdict
 from cachewhy.reports.plans import plan_totals
+from cachewhy.reports.spreadsheet import write_csv
 from cachewhy.reports.summary import EXPORT_ADVICE, STREAKS, coverage_line
 from cachewhy.store import console, schema
 from cachewhy.tokens import are_exact_for

@@ -96,6 +96,20 @@ class Connection:
             result = self.duckdb.sql(query, params=parameters or None)
             return pl.DataFrame(None if result is None else polars_friendly(result))
 
+    def frames(self, query: str) -> Iterator["pl.DataFrame"]:
+        """The result in parts, as it comes. The first is empty."""
+        import polars as pl
+
+        with self._bound({}):
+            if (result := self.duckdb.sql(query)) is None:
+                raise StoreError("The query is empty, or gives no rows to write.")
+            rows = pl.scan_arrow_c_stream(polars_friendly(result))
+            yield rows.collect_schema().to_frame()
+            try:
+                yield from rows.collect_batches(chunk_size=ROW_GROUP_ROWS)
+            except pl.exceptions.PolarsError as error:
+                raise StoreError(str(error).removeprefix("got external error: ")) from None
+
     def insert(self, table: str, frame: "pl.DataFrame") -> None:
         """Columns that hold only nulls are left to their default, which is faster and needs no type."""
         if len(frame):

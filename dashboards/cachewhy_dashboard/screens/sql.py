@@ -17,7 +17,7 @@ SHOWN_ROWS = 5000
 
 
 def as_csv(rows: pl.DataFrame) -> str:
-    write_csv(text := StringIO(), rows.columns, rows.iter_rows())
+    write_csv(text := StringIO(), [rows])
     return text.getvalue()
 
 
