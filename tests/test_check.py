@@ -1,11 +1,13 @@
 """`check` fails on each fault of a layout, says what it cannot judge, and passes what is sound."""
 
 import json
+import os
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
+from manual import blocks
 from plans_by_hand import plans_for
 from random_applications import RandomApplication, logged
 from request_shapes import APIS, Shaped
@@ -206,6 +208,16 @@ def test_a_sound_layout_passes_without_a_note(name):
     assert (result.faults, result.notes) == ([], [])
 
 
+def test_a_rewritten_history_fails_however_long_the_instructions_are():
+    build, system = FAULTS["a rewritten history"][0], [cached("\n".join([RULES] * 40))]
+    assert causes(build(n) | {"system": system} for n in range(3)) == ["prefix_changed"]
+
+
+def test_a_small_loss_is_a_note():
+    result = checked(one_off(n, [cached(RULES * 4), text(clock(n)), cached(RULES[:1200])]) for n in range(3))
+    assert (result.faults, [note.partition(":")[0] for note in result.notes]) == ([], ["Too small to fail"])
+
+
 def test_each_template_is_judged_on_its_own():
     other = [cached(Writer("other").korean(2000))]
     assert causes(body for n in range(3) for body in (one_off(n, other), unmarked(n))) == ["no_breakpoint"]
@@ -330,6 +342,13 @@ def test_a_new_template_fails_without_a_price(stored):
     assert "not priced" in done.stderr
 
 
+def test_an_edit_to_a_labelled_template_is_priced(tool):
+    tool.feed(exchanges(Sent(START + 240 * n, one_off(n), {"template": "support"}) for n in range(361)))
+    (row,) = json.loads(command(map(clocked, range(3)), "--db", tool.db, "--format", "json").stdout)
+    assert row["template_id"] == tool.value("select template_id from templates")
+    assert row["usd_per_day"] > 2
+
+
 def test_calls_too_rare_to_repay_a_write_need_no_marker(tool):
     tool.feed(exchanges(Sent(START + 7200 * n, unmarked(n)) for n in range(30)))
     done = command(map(unmarked, range(3)), "--db", tool.db)
@@ -404,3 +423,27 @@ def test_prompt_text_stays_text_in_markdown():
     assert "<img" in done.stdout
     assert [part for part in (" <img", "](http", "@team", "```") if part in prose.replace("\\]", "")] == []
     assert "\x1b" not in done.stdout and "\r" not in done.stdout
+
+
+@pytest.mark.parametrize(("build", "status"), [(one_off, 0), (clocked, 3), (lambda n: "no request", 1)])
+def test_the_manuals_workflow_comments_on_a_fault(tmp_path, build, status):
+    (workflow,) = [block for block in blocks("yaml") if "cachewhy check" in block]
+    write_log(tmp_path / "requests.jsonl", map(build, range(3)))
+    (tmp_path / "gh").write_text(
+        '#!/bin/sh\n[ "$*" = "pr comment 7 --body-file comment.md" ] && cp comment.md posted.md\n'
+    )
+    (tmp_path / "gh").chmod(0o700)
+    path = os.pathsep.join([str(tmp_path), str(Path(sys.executable).parent), os.environ["PATH"]])
+    variables = os.environ | {"PATH": path, "PULL_REQUEST": "7", "GITHUB_STEP_SUMMARY": "summary.md"}
+    done = subprocess.run(["bash", "-e", "-c", workflow.partition("run: |\n")[2]], env=variables, capture_output=True)
+    posted = [file.read_text() for file in tmp_path.glob("posted.md")]
+    assert done.returncode == status
+    assert ["1 cache fault in 3 requests" in comment for comment in posted] == [True] * (status == 3)
+
+
+def test_the_manuals_unit_test_fails_on_a_clock():
+    (example,) = [block for block in blocks("python") if "def test_the_prompt_can_be_cached" in block]
+    names = {"build_request": lambda words: clocked(len(words))}
+    exec(example, names)
+    with pytest.raises(AssertionError, match="a timestamp"):
+        names["test_the_prompt_can_be_cached"]()

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from cachewhy.cache.calibration import request_of
+from cachewhy.cache.request import LEAST_LOSS_TOKENS
 from cachewhy.causes import CAUSES
 from cachewhy.causes.cause import Evidence
 from cachewhy.causes.verdict import Verdict
@@ -30,7 +31,7 @@ from cachewhy.templates.bodies import group_prompts
 from cachewhy.words import counted
 
 LEAST_REQUESTS = 2
-LOST_SHARE = 0.1  # of a request. A smaller loss fails no build
+LOST_SHARE = 0.1  # of a request. A smaller loss fails no build, unless it grows with the conversation
 _LEAST_DISTINCT_KEYS = 3  # fewer may be the cache keys of different users
 _FAILING_CAUSES = (
     "prefix_changed",
@@ -145,16 +146,24 @@ class Checker:
         """The numbers of the calls that show each cause."""
         shown: dict[str, list[int]] = defaultdict(list)
         doubtful: dict[str, int] = {}
+        small: dict[str, int] = defaultdict(int)
         for number, (candidate, priced) in enumerate(zip(one.candidates, one.calls, strict=True)):
             verdict = priced.verdict
-            if not _is_failing(verdict, candidate, one):
+            if (lost := _lost_tokens(verdict, candidate, one)) < LEAST_LOSS_TOKENS:
                 continue
-            if is_surely_long(candidate.call, candidate.usage, verdict.repeated_tokens):
+            breaks_history = verdict.cause == "prefix_changed" and verdict.added_blocks is not None
+            if lost < LOST_SHARE * candidate.call.prompt_tokens and not breaks_history:
+                small[verdict.cause] = max(lost, small[verdict.cause])
+            elif is_surely_long(candidate.call, candidate.usage, verdict.repeated_tokens):
                 shown[verdict.cause].append(number)
             else:
                 doubtful[verdict.cause] = verdict.repeated_tokens
         for cause in doubtful.keys() - shown.keys():
             self._note_near_minimum(one, doubtful[cause])
+        for cause in sorted(small.keys() - shown.keys()):
+            self.result.note(
+                f"Too small to fail: {one.title} loses up to {small[cause]:,} tokens a request by {cause}."
+            )
         return shown
 
     def _loss_fault(self, cause: str, numbers: list[int], one: Checked) -> Fault:
@@ -191,17 +200,18 @@ def _cached_part(candidate: Candidate) -> tuple[int, int]:
     return end, request_of(call).tokens_at(end)
 
 
-def _is_failing(verdict: Verdict, candidate: Candidate, one: Checked) -> bool:
+def _lost_tokens(verdict: Verdict, candidate: Candidate, one: Checked) -> int:
+    """Those that the request pays for again by a fault of its layout."""
     if verdict.cause not in _FAILING_CAUSES or verdict.is_expected:
-        return False
+        return 0
     if verdict.cause == "scope_changed" and verdict.added_blocks is None:
         keys = {own.call.setup.scope for own in one.candidates}
         if len(keys) < max(len(one.candidates), _LEAST_DISTINCT_KEYS):
-            return False
+            return 0
     lost = verdict.lost_tokens or 0
     if candidate.usage:  # what the provider did read was not lost, whatever the model says
         lost = min(lost, verdict.repeated_tokens - (candidate.usage.read_tokens or 0))
-    return lost >= LOST_SHARE * candidate.call.prompt_tokens
+    return lost
 
 
 def _are_first_of_their_variants(numbers: list[int], one: Checked) -> bool:

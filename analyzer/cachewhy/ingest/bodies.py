@@ -23,12 +23,13 @@ class Sent(NamedTuple):
 
 def bodies_in(path: str | Path) -> Iterator[Sent]:
     """The bodies in a file, or with `-` in standard input."""
+    name = "standard input" if str(path) == "-" else path
     try:
         text = sys.stdin.buffer.read().decode("utf-8-sig") if str(path) == "-" else Path(path).read_text("utf-8-sig")
     except UnicodeDecodeError:
-        raise InputError(f"{path} is not UTF-8 text. Unpack it, or save it as UTF-8.") from None
+        raise InputError(f"{name} is not UTF-8 text. Unpack it, or save it as UTF-8.") from None
     except OSError as error:
-        raise InputError(f"{path} cannot be read: {error.strerror}.") from None
+        raise InputError(f"{name} cannot be read: {error.strerror}.") from None
     decoder, start, line = json.JSONDecoder(), 0, 1
     while found := _NOT_SPACE.search(text, start):
         begin = found.start()
@@ -37,11 +38,11 @@ def bodies_in(path: str | Path) -> Iterator[Sent]:
             value, start = decoder.raw_decode(text, begin)
         except (ValueError, RecursionError) as error:
             reason = getattr(error, "msg", "too deep or too long a value")
-            raise InputError(f"{path}, line {line}: not JSON ({reason}). Give one request body a line.") from None
+            raise InputError(f"{name}, line {line}: not JSON ({reason}). Give one request body a line.") from None
         if isinstance(value, list):
-            yield from (sent_from(one, f"{path}, item {number}") for number, one in enumerate(value, 1))
+            yield from (sent_from(one, f"{name}, item {number}") for number, one in enumerate(value, 1))
         else:
-            yield sent_from(value, f"{path}, line {line}")
+            yield sent_from(value, f"{name}, line {line}")
         line += text.count("\n", begin, start)
 
 

@@ -1,5 +1,6 @@
 """Prices the faults that a check found, in dollars a day at each template's stored traffic."""
 
+from collections.abc import Iterator
 from pathlib import Path
 from statistics import fmean
 
@@ -8,13 +9,19 @@ from msgspec.structs import replace
 from cachewhy.checks.checker import Checked, Checker
 from cachewhy.checks.refusals import CAUSE as REFUSED
 from cachewhy.config import Config
+from cachewhy.ingest.apis.requests import PromptReader
+from cachewhy.pipeline.examples import logged_call
+from cachewhy.plans.bodies import body_of, read_body
 from cachewhy.plans.editor import Editor, Workshop
 from cachewhy.plans.pricing import Rates, outcomes, usd_of
 from cachewhy.prompts.layout import block_sizes
+from cachewhy.prompts.sketch import with_halves_swapped
 from cachewhy.providers.prices import PriceList, band_for
+from cachewhy.providers.rules import Rulebook
 from cachewhy.store import traffic
 from cachewhy.store.connection import Connection
 from cachewhy.store.database import reading
+from cachewhy.store.lookups import calls_where, stored_texts
 from cachewhy.store.traffic import Pace
 from cachewhy.templates.bodies import match_prompt
 from cachewhy.templates.discovery import Template
@@ -27,6 +34,7 @@ def price_faults(checked: list[Checked], checker: Checker, db: str | Path, confi
     """Fill in the faults of `checker.result`, and note what cannot be priced."""
     with reading(db) as stored:
         templates, prices = [Template(**row) for row in traffic.stored_templates(stored)], PriceList(config)
+        templates += _labelled_templates(stored, Rulebook(config))
         for one in checked:
             prompt = one.candidates[-1].prompt
             template_id = traffic.template_with(stored, prompt.wording)
@@ -37,6 +45,16 @@ def price_faults(checked: list[Checked], checker: Checker, db: str | Path, confi
             else:
                 checker.result.note(f"The database has no template like {one.title}, so it is not priced.")
     checker.result.faults = [fault for one in checked for fault in one.faults]
+
+
+def _labelled_templates(stored: Connection, rulebook: Rulebook) -> Iterator[Template]:
+    """A labelled template stores no phrases. To be found after an edit, it takes those of its latest call."""
+    calls = calls_where(stored, "call_no", traffic.latest_calls_of_labels(stored)).values()
+    texts, reader = stored_texts(stored, (call["blocks"] for call in calls)), PromptReader()
+    for call in calls:
+        if read := read_body(body_of(logged_call(call, rulebook), texts), reader, rulebook, call["provider"]):
+            sketch = reader.wordings.sketches[read.call.wording]
+            yield Template(call["template_id"], None, "label", with_halves_swapped(sketch.phrases))
 
 
 def _price_template(one: Checked, template_id: str, stored: Connection, checker: Checker, prices: PriceList) -> None:

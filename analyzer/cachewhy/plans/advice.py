@@ -108,14 +108,14 @@ def _sorting(plan: Plan) -> Iterator[Action]:
 
 def _moving(plan: Plan, stencil: Stencil, evidence: Evidence, shape: Shape) -> Action:
     last = [rank for rank in plan.moved if rank in stencil.goes_last]
-    what = "the changing text" if len(plan.moved) == 1 else f"each of the {len(plan.moved)} changing parts"
+    what = "the changing text" if len(plan.moved) == 1 else "each changing part"
     keeps_markers = shape.has_markers and OWN in plan.places and evidence.rules.style != "automatic"
     if len(last) == len(plan.moved):
         words = f"Move {what} to the very end of the prompt, after the newest message"
         words += " and its breakpoint." if keeps_markers and not shape.has_top_level_marker else "."
     else:
         words = f"Move {what} behind the text that outlasts it"
-        words += ", and keep the breakpoint before it." if keeps_markers and not shape.has_top_level_marker else "."
+        words += ", with the breakpoint between them." if keeps_markers and not shape.has_top_level_marker else "."
         if last:
             words += " What changes on every call goes to the very end, after the newest message."
     if last and keeps_markers and shape.has_top_level_marker:

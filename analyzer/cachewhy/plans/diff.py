@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable, Iterator
 from difflib import SequenceMatcher
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 from cachewhy.cache.request import LoggedCall
@@ -19,6 +20,7 @@ from cachewhy.providers.rules import Rulebook
 MOST_LINES, _MOST_NAMES = 10, 6
 _EDGE_CHARACTERS, _WHOLE_CHARACTERS = 22, 60  # what is shown of each end of a long text, and what is not cut at all
 _MOST_PASSAGES = 3
+_STRING = "content that is one string"
 
 
 class Diff(NamedTuple):
@@ -49,7 +51,7 @@ def diff_of(before: Json, after: Json) -> Diff | None:
     if before is after:
         return None
     old, new = list(_lines(before)), list(_lines(after))
-    old_keys, new_keys = ([(repr(line.value), line.context) for line in lines] for lines in (old, new))
+    old_keys, new_keys = ([(_compared(line.value), line.context) for line in lines] for lines in (old, new))
     matcher = SequenceMatcher(None, old_keys, new_keys, autojunk=False)
     changes = [one for one in matcher.get_opcodes() if one[0] != "equal"]
     removed = [line for _, start, stop, _, _ in changes for line in old[start:stop]]
@@ -58,8 +60,13 @@ def diff_of(before: Json, after: Json) -> Diff | None:
         removed, added = [key_order[0], *removed], [key_order[1], *added]
     if not (removed or added):
         return None
-    passages = list(_passages(_texts(removed), _texts(added)))
+    passages = list(_passages(removed, added))
     return Diff(_written(removed, passages), _written(added, passages))
+
+
+def _compared(value: object) -> str:
+    """A marker is the same with its keys in any order, and with its default lifetime spelled out."""
+    return repr(sorted(pair for pair in value.items() if pair != ("ttl", "5m")) if isinstance(value, dict) else value)
 
 
 def _lines(body: Json) -> Iterator[_Line]:
@@ -92,7 +99,7 @@ def _tools(body: Json) -> tuple[str, list[Json]]:
 
 def _content_lines(path: str, content: object) -> Iterator[_Line]:
     if isinstance(content, str):
-        yield _Line(path, content, "string")
+        yield _Line(path, content, _STRING)
     items = objects_in(content)
     for index, item in enumerate(items):
         if isinstance(item.get("text"), str):
@@ -127,19 +134,19 @@ def _reordered_keys(before: Json, after: Json) -> tuple[_Line, _Line] | None:
     return None
 
 
-def _texts(lines: list[_Line]) -> list[str]:
-    return [line.value for line in lines if isinstance(line.value, str) and not line.path.endswith(".role")]
-
-
-def _passages(old: list[str], new: list[str]) -> Iterator[str]:
+def _passages(removed: list[_Line], added: list[_Line]) -> Iterator[str]:
     """What the reader must be able to find in a long text: where it is cut, and what moves."""
-    for text in new:
-        if text in old:
-            continue
-        if any(text in whole for whole in old):
-            yield text
-        else:  # a string that stays one string. What was moved is now its end
-            yield text.rstrip().rpartition("\n")[2]
+    old, new = ([one for one in lines if _is_text(one)] for lines in (removed, added))
+    for line in new:
+        if any(line.value in whole.value for whole in old):
+            yield line.value
+        elif line.context == _STRING:  # it was reordered. Show each row that follows another one than before
+            known = {pair for whole in old for pair in pairwise(whole.value.split("\n"))}
+            yield from (row for before, row in pairwise(line.value.split("\n")) if (before, row) not in known)
+
+
+def _is_text(line: _Line) -> bool:
+    return line.context == _STRING or line.path.endswith(".text")
 
 
 def _written(lines: list[_Line], passages: list[str]) -> str:

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import TypeVar
 
 from msgspec.structs import replace
@@ -19,7 +20,7 @@ HABIT_SHARE = 0.025
 LAST_RESORT_SHARE = 0.1
 MINIMUM_MARGIN = 1.05  # a prefix whose length is an estimate is marked only if it is this far above the minimum
 TELLING_SECONDS = 2700  # less traffic cannot show that the long lifetime is not needed
-_MOST_SLOT_PLACES = 3
+_MOST_SLOT_PLACES, _MOST_SLOTS_TRIED = 3, 12
 
 
 def best_plan(trials: Trials, markers_only: bool = False) -> Plan:
@@ -33,9 +34,12 @@ def lasting_places(trials: Trials, plan: Plan) -> list[int]:
     ranks = sorted({*stencil.ranks.values()} - {*stencil.per_call}) if has_turns else stencil.shared
     least = MINIMUM_MARGIN * min(request.minimum_tokens for request in trials.requests)
     by_tokens: dict[float, int] = {}
-    for place in (FIXED, *ranks[:_MOST_SLOT_PLACES]):
+    for place in (FIXED, *ranks[:_MOST_SLOTS_TRIED]):
         by_tokens.setdefault(trials.tokens_at(place, plan), place)
-    return [place for tokens, place in by_tokens.items() if tokens >= least]
+    # One tenant's text can fall into many slots. Those that add the most to the prefix get a place.
+    gains = {by_tokens[tokens]: tokens - before for before, tokens in pairwise(by_tokens)}
+    chosen = {FIXED, *sorted(gains, key=gains.__getitem__, reverse=True)[:_MOST_SLOT_PLACES]}
+    return [place for tokens, place in by_tokens.items() if tokens >= least and place in chosen]
 
 
 def passing_counts(trials: Trials) -> list[int]:

@@ -24,6 +24,15 @@ def stored_templates(stored: Connection) -> list[Row]:
     return stored.records("select * from internal.templates order by rowid")
 
 
+def latest_calls_of_labels(stored: Connection) -> list[int]:
+    """The number of each labelled template's latest call whose text is stored."""
+    rows = stored.rows(
+        """select max(call_no) from internal.calls join internal.templates using (template_id)
+        where basis = 'label' and has_text and blocks is not null group by template_id"""
+    )
+    return [call_no for (call_no,) in rows]
+
+
 def template_with(stored: Connection, wording: int) -> str | None:
     """The template of the latest call with these very instructions, digits apart."""
     found: str | None = stored.value(
