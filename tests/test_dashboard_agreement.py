@@ -10,7 +10,7 @@ from untidy_logs import RULES, START, with_instructions
 
 from cachewhy.config import Config
 from cachewhy.facade import EVERYTHING, Database, Selection
-from cachewhy.facade.pages import plan_totals, prompt_map, side_by_side
+from cachewhy.facade.pages import plan_totals, prompt_map, side_by_side, stored_plans
 from cachewhy.reports.explanations import request_document
 from cachewhy.reports.plans import plan_document
 from cachewhy.reports.summary import summary
@@ -68,7 +68,7 @@ def test_the_pages_the_terminal_and_the_views_agree(database, seed):
         totals, spent = overview(stored, ranked).totals, spend(stored, "requests", "team")
         requests = {row["request_id"]: row for row in stored.records("from requests")}
         places = {row["request_id"]: row for row in stored.records("from divergences")}
-        findings = stored.records("from findings")
+        findings, listed = stored.records("from findings"), stored_plans(stored)
     cost = sum(row["cost_usd"] for row in requests.values())
     saving = sum(row["saving_usd"] or 0 for row in findings if row["status"] != "resolved")
     read, prompt = (sum(row[name] for row in requests.values()) for name in ("read_tokens", "prompt_tokens"))
@@ -84,6 +84,10 @@ def test_the_pages_the_terminal_and_the_views_agree(database, seed):
     assert squeezed(f"Today {usd(cost)} · with the plan {usd(with_plan)} · floor {usd(floor)}") in in_terminal(
         plan_document(planned.templates, False, 100)
     )
+    assert plan_totals(listed) == pytest.approx(plan_totals(planned.templates))
+    assert {one.template_id: one.verdict for one in listed} == {
+        one.template_id: one.verdict for one in planned.templates
+    }
     if within.since:
         assert waterfall(database, within).steps[-1].usd == pytest.approx(cost)
 

@@ -59,7 +59,7 @@ def test_nothing_is_avoidable_only_where_that_was_shown(tool):
     tool.feed(calls_without_cache_counts(), "more.jsonl")
     mixed = ask(tool, ranking)
     assert (mixed.open_usd, mixed.is_all_clear, mixed.unjudged) == (None, False, 30)
-    assert {row["requests"]: row["open_usd"] for row in mixed.templates} == {10: 0, 30: None}
+    assert {row["requests"]: row["avoidable_usd"] for row in mixed.templates} == {10: 0, 30: None}
 
 
 def test_a_filter_chooses_an_exports_writes_and_hides_none_of_its_reads(tool):

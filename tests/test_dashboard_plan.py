@@ -1,5 +1,6 @@
 """Plan, What-if, the comparison of periods and accepting a finding, in Chromium."""
 
+import json
 import shutil
 
 from browsing import download, visit
@@ -7,8 +8,12 @@ from playwright.sync_api import expect
 
 from benchmarks.browser import served
 from cachewhy.config import Config
-from cachewhy.facade import Database, Selection
+from cachewhy.facade import EVERYTHING, Database, Selection
 from cachewhy.words import usd
+
+
+def parsed(plan_file):
+    return [(one["template_id"], one["plan"]) for one in json.loads(plan_file)["templates"]]
 
 
 def choose(page, label, option):
@@ -26,7 +31,7 @@ def test_a_finding_leads_to_its_plan_and_the_file_that_applies_it(page, app, dem
     expect(page.locator(".figure")).to_have_text([usd(row.cost_usd), usd(row.plan_cost_usd), usd(row.floor_usd)])
     expect(page.locator(".card.map")).to_have_count(2)
     expect(page.locator(".contrast")).to_contain_text("Current time")
-    assert download(page, "Download the plan").read_text() == full.saved.as_json()
+    assert parsed(download(page, "Download the plan").read_text()) == parsed(full.saved.as_json())
 
     (step,) = database.plan(within, Config(), framework="langchain").templates[0].steps
     assert step.fix != row.steps[0].fix
@@ -34,6 +39,13 @@ def test_a_finding_leads_to_its_plan_and_the_file_that_applies_it(page, app, dem
     expect(page.locator(".plan-step")).to_contain_text(step.fix.replace("`", ""))
     choose(page, "May change", "Markers only")
     expect(page.locator(".notice")).to_have_text(markers_only.templates[0].verdict)
+
+
+def test_all_plans_are_listed_and_download_as_one_file(page, app, demo):
+    found = Database(demo.db).plan(EVERYTHING, Config())
+    visit(page, f"{app}/plan?template=all")
+    expect(page.locator(".plans td:last-child")).to_have_text([one.verdict for one in found.templates])
+    assert parsed(download(page, "Download the plan").read_text()) == parsed(found.saved.as_json())
 
 
 def test_a_what_if_is_named_and_stays_when_the_template_is_switched(page, app):

@@ -44,6 +44,13 @@ def test_a_clock_between_two_scripts_is_placed_by_tokens(tool, lead, rest):
     assert share == pytest.approx(count_tokens(lead) / count_tokens(texts[0]), rel=0.02)
 
 
+def test_a_call_without_cache_counts_is_drawn_to_its_total(tool):
+    body = {"model": "gpt-4o", "messages": [{"role": "system", "content": RULES}]}
+    tool.feed([logged(0, body, prompt_tokens=3000, completion_tokens=5)])
+    (drawn,) = maps(tool)
+    assert (drawn.request["read_tokens"], drawn.sections) == (None, [(0, 3000, "system")])
+
+
 def test_an_image_does_not_move_a_logged_breakpoint(tool):
     image = {"type": "image", "source": {"type": "base64", "media_type": "image/png", "data": "AAAA" * 50}}
     body = claude([cached(RULES)], [said("user", image)])

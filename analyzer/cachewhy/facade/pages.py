@@ -5,7 +5,7 @@ from cachewhy.causes.prefix_changed import WHAT
 from cachewhy.config import Config, load_config
 from cachewhy.jobs import uploads
 from cachewhy.jobs.lifetimes import usual_lifetime_seconds
-from cachewhy.jobs.plan import Plans
+from cachewhy.jobs.plan import Plans, stored_plans
 from cachewhy.jobs.plan_map import PlanMap, plan_map
 from cachewhy.jobs.prompt_map import prompt_map
 from cachewhy.jobs.side_by_side import side_by_side
@@ -46,6 +46,7 @@ __all__ = [
     "schema",
     "side_by_side",
     "signed_usd",
+    "stored_plans",
     "uploads",
     "usual_lifetime_seconds",
     "verdict",

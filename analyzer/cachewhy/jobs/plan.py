@@ -113,7 +113,7 @@ def plan(
             row.can_apply, row.moves_text = True, template.plan.moves_text
             diff = diff_for(found[row.template_id].example, layout, range(len(layout.steps)), texts, rulebook)
             row.before, row.after = diff or (None, None)
-    rows.sort(key=lambda row: (-(row.saving_usd or 0), row.template))
+    rows.sort(key=_by_saving)
     return Plans(rows, SavedPlan([saved[row.template_id] for row in rows if row.can_apply], config, others))
 
 
@@ -154,12 +154,30 @@ def _taken(findings: list[Finding], assessed: Assessment) -> Layout | None:
     return replace(layout, steps=layout.steps[: last + 1]) if layout and last >= 0 else None
 
 
+def stored_plans(stored: Connection) -> list[TemplatePlan]:
+    """Each full plan's dollars and verdict as the last analysis found them. Quick, as it leaves out the steps."""
+    rows = [_priced(cost, cost.avoidable_usd, bool(cost.avoidable_usd)) for cost in plans.template_costs(stored)]
+    return sorted(rows, key=_by_saving)
+
+
+def _by_saving(row: TemplatePlan) -> tuple[float, str]:
+    return -(row.saving_usd or 0), row.template
+
+
 def _row(cost: TemplateCost, found: _Found | None, markers_only: bool) -> TemplatePlan:
-    known = [step.saving_usd for step in found.steps if step.saving_usd is not None] if found else []
-    saving = sum(known) if known else None if found or cost.avoidable_usd is None else 0.0
+    if not found:
+        return _priced(cost, None if cost.avoidable_usd is None else 0.0, False, markers_only)
+    known = [step.saving_usd for step in found.steps if step.saving_usd is not None]
+    row = _priced(cost, sum(known) if known else None, True)
+    row.saving_usd_per_day, row.steps = found.usd_per_day, found.steps
+    row.example_request_id = found.example["request_id"]
+    return row
+
+
+def _priced(cost: TemplateCost, saving: float | None, has_steps: bool, markers_only: bool = False) -> TemplatePlan:
     planned = None if cost.cost_usd is None or saving is None else cost.cost_usd - saving
     floor = cost.floor_usd if cost.floor_usd is None or planned is None else min(cost.floor_usd, planned)
-    if found:
+    if has_steps:
         verdict = "The saving cannot be priced from this log." if saving is None else f"The plan saves {usd(saving)}."
     elif saving is None:
         verdict = "Cannot be judged: the log lacks a price, cache counts or request bodies."
@@ -167,11 +185,7 @@ def _row(cost: TemplateCost, found: _Found | None, markers_only: bool) -> Templa
         verdict = f"Markers alone save nothing worth having. The full plan saves {usd(cost.avoidable_usd)}."
     else:
         verdict = "The layout is already the best: no change that we can find is worth making."
-    row = TemplatePlan(
-        *cost[:6], planned, floor, saving, found.usd_per_day if found else None, verdict, found.steps if found else []
-    )
-    row.example_request_id = found.example["request_id"] if found else None
-    return row
+    return TemplatePlan(*cost[:6], planned, floor, saving, None, verdict, [])
 
 
 def _saved(example: Row, layout: Layout, rulebook: Rulebook) -> SavedTemplate | None:

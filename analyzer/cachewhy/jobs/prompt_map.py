@@ -100,6 +100,8 @@ def prompt_map(stored: Connection, request_id: str, config: Config) -> PromptMap
 
 def pinned_request(call: Row, rulebook: Rulebook) -> Request:
     """A stored call with the token positions that its diagnosis had."""
+    if call["read_tokens"] is None:  # only the total pins it
+        call = call | {"read_tokens": 0, "write_tokens": None}
     return pinned_to_read(request_of(logged_call(call, rulebook)), call["hit_blocks"] or 0)
 
 
@@ -191,7 +193,7 @@ def _judged(call: Row, request: Request, changes: list[Change]) -> Iterator[Chan
     has_marks = request.setup.rules.style != "automatic"
     marks = [request.tokens_at(end) for end in request.marks] if has_marks else []
     reach = marks[-1] if marks else request.prompt_tokens
-    cached_to = call["token_index"] if call["path"] else max(call["read_tokens"], call["repeated_tokens"] or 0)
+    cached_to = call["token_index"] if call["path"] else max(request.call.read_tokens, call["repeated_tokens"] or 0)
     history_end = len(request.ids) - (call["added_blocks"] or 0)
     least = min(LEAST_LOSS_TOKENS, _LEAST_SHARE * request.prompt_tokens)
     changed_after, fixed_from = sum(min(one.end, reach) - min(one.start, reach) for one in changes), 0

@@ -9,6 +9,10 @@ def plans(database: Database, within: Selection, markers_only: bool, framework: 
     return database.plan(within, load_config(), markers_only, framework)
 
 
+def plan_file(database: Database, within: Selection, markers_only: bool, framework: str | None) -> str:
+    return plans(database, within, markers_only, framework).saved.as_json()
+
+
 def drawn_plan(database: Database, saved: SavedPlan, ranked: Ranking, example_id: str | None) -> PlanMap | None:
     """For the plan of one template, on a request of the period. None if it changes nothing in a request's body."""
     examples = (row for row in ranked.findings if row["status"] != "resolved" and not row["is_inferred"])

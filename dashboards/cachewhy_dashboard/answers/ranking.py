@@ -7,7 +7,7 @@ from cachewhy.facade import Connection, Row, avoidable_usd, ranked_findings, ran
 
 @dataclass(eq=False)  # hashable, so that answers built on it can be remembered
 class Ranking:
-    templates: list[Row]  # rows of the view, with `open_usd`, `unjudged` and `unpriced`
+    templates: list[Row]  # these two are rows of their views
     findings: list[Row]
 
     @property
@@ -21,11 +21,11 @@ class Ranking:
 
     @property
     def unjudged(self) -> int:
-        return sum(template["unjudged"] for template in self.templates)
+        return sum(template["unjudged_requests"] for template in self.templates)
 
     @property
     def unpriced(self) -> int:
-        return sum(template["unpriced"] for template in self.templates)
+        return sum(template["unpriced_requests"] for template in self.templates)
 
     @property
     def is_all_clear(self) -> bool:
@@ -33,17 +33,7 @@ class Ranking:
 
 
 def ranking(stored: Connection) -> Ranking:
-    templates = ranked_templates(stored)
-    findings = ranked_findings(stored)
-    doubts = stored.records(
-        """select template_id, count(*) filter (cause = 'unknown') as unjudged,
-        count(*) filter (cost_usd is null) as unpriced from requests group by template_id"""
-    )
-    doubts_of = {row["template_id"]: row for row in doubts}
-    for template in templates:
-        template |= doubts_of[template["template_id"]]
-        template["open_usd"] = template["avoidable_usd"]
-    return Ranking(templates, findings)
+    return Ranking(ranked_templates(stored), ranked_findings(stored))
 
 
 def newest_request(stored: Connection) -> str | None:

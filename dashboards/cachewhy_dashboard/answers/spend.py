@@ -69,16 +69,15 @@ def spend(stored: Connection, source_name: str, dimension: str) -> Spend:
     measures = f"""sum(cost_usd) as cost_usd, {source.requests} as requests,
         count(*) filter (cost_usd is null and prompt_tokens > 0) as unpriced,
         hit_ratio(read_tokens, prompt_tokens) as hit_ratio, {source.wasted_usd} as wasted_write_usd"""
-    totals = stored.records(
-        f"""select {measures}, sum(caching_gain_usd) as caching_gain_usd,
+    totals, *rows = stored.records(
+        f"""select {dimension} as value, {measures}, sum(caching_gain_usd) as caching_gain_usd,
         sum(cost_usd) filter (not ({source.has_time})) as untimed_usd,
         min(started_at) filter ({source.has_time}) as first_at,
         max({source.ended_at}) filter ({source.has_time}) as last_at,
         max(epoch({source.ended_at}) - epoch(started_at)) as row_seconds
-        from {source.view}"""
-    )[0]
-    rows = stored.rows(f"select {dimension}, {measures} from {source.view} group by 1 order by 2 desc nulls last, 1")
-    parts = [Part(*row) for row in rows]
+        from {source.view} group by rollup ({dimension}) order by grouping({dimension}) desc, 2 desc nulls last, 1"""
+    )
+    parts = [Part(*(row[field] for field in Part._fields)) for row in rows]
     totals["is_partial"] = source.view == "requests" and stored.value("select bool_or(is_partial) from templates")
     if not totals["first_at"]:
         return Spend(totals, parts, [], 0)

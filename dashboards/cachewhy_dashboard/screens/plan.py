@@ -1,10 +1,14 @@
 """The cheapest layout of a template: what it saves, what to change, and the file that applies it."""
 
+from collections.abc import Callable
+from functools import partial
+
 import streamlit as st
 
-from cachewhy.facade.pages import framework_named, framework_slugs, plan_totals
+from cachewhy.facade import Database
+from cachewhy.facade.pages import framework_named, framework_slugs, plan_totals, stored_plans
 from cachewhy_dashboard import address, data, drawing, filters
-from cachewhy_dashboard.answers.plan import drawn_plan, plans
+from cachewhy_dashboard.answers.plan import drawn_plan, plan_file, plans
 from cachewhy_dashboard.answers.ranking import ranking
 from cachewhy_dashboard.paging import paged
 
@@ -16,6 +20,13 @@ AS_LOGGED = "logged"
 def framework_title(slug: str) -> str:
     known = framework_named(None if slug == AS_LOGGED else slug)
     return known.name if known else "As the log shows"
+
+
+def offer_download(make: Callable[[], str], may_move_text: bool) -> None:
+    with st.container(horizontal=True, vertical_alignment="center"):
+        icon = ":material/download:"
+        st.download_button("Download the plan", make, "plan.json", on_click="ignore", type="primary", icon=icon)
+        drawing.draw("plan", "how_to_apply", may_move_text)
 
 
 drawing.heading("Plan", "The cheapest way that we can find to send the same requests. Savings are estimates.")
@@ -40,18 +51,19 @@ ranked = data.fetch(ranking, within=within)
 if not ranked.templates:
     drawing.nothing_selected()
     st.stop()
-with st.spinner("Planning"):
-    found = data.ask(plans, within, scope == "markers", framework)
-
-if template_id == filters.ALL:
-    drawing.draw("plan", "totals", plan_totals(found.templates))
-    drawing.draw("plan", "listing", paged(found.templates, PAGE_ROWS, "Templates"))
-else:
-    drawing.draw("plan", "steps", found.templates[0])
-    if drawn := data.ask(drawn_plan, found.saved, ranked, found.templates[0].example_request_id):
+asked_for = (within, scope == "markers", framework)
+if template_id != filters.ALL:
+    with st.spinner("Planning"):
+        found = data.ask(plans, *asked_for)
+    drawing.draw("plan", "steps", plan := found.templates[0])
+    if drawn := data.ask(drawn_plan, found.saved, ranked, plan.example_request_id):
         drawing.draw("plan", "maps", drawn)
-if found.saved.templates:
-    with st.container(horizontal=True, vertical_alignment="center"):
-        label, icon = "Download the plan", ":material/download:"
-        st.download_button(label, found.saved.as_json, "plan.json", on_click="ignore", type="primary", icon=icon)
-        drawing.draw("plan", "how_to_apply", any(one.moves_text for one in found.templates))
+    if plan.can_apply:
+        offer_download(found.saved.as_json, plan.moves_text)
+else:
+    with st.spinner("Planning"):
+        rows = data.ask(plans, *asked_for).templates if scope == "markers" else data.fetch(stored_plans, within=within)
+    drawing.draw("plan", "totals", plan_totals(rows))
+    drawing.draw("plan", "listing", paged(rows, PAGE_ROWS, "Templates"))
+    if any(row["status"] != "resolved" and not row["is_inferred"] for row in ranked.findings):
+        offer_download(partial(plan_file, Database(data.database()), *asked_for), scope != "markers")

@@ -16,7 +16,7 @@ COLUMNS = {
     "hit_ratio": "Hit ratio",
     "cost_usd": "Spend",
     "wasted_write_usd": "Wasted writes",
-    "open_usd": "Avoidable",
+    "avoidable_usd": "Avoidable",
 }
 BASES = {"label": "Labelled in the log", "discovered": "Discovered from its prompts"}
 

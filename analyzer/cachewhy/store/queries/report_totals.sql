@@ -22,8 +22,10 @@ select
     count(*) filter (read_tokens is null) as without_cache_counts,
     count(*) filter (started_at is null) as without_time,
     count(*) filter (has_stray_time) as with_stray_time,
-    min(format('{} UTC in {}, line {}', strftime(started_at, '%Y-%m-%d %H:%M'), source_file, source_line))
-    filter (has_stray_time) as first_stray,
+    -- A filter clause would still format every row.
+    min(case when has_stray_time then
+        format('{} UTC in {}, line {}', strftime(started_at, '%Y-%m-%d %H:%M'), source_file, source_line)
+    end) as first_stray,
     count(*) filter (has_impossible_output) as with_impossible_output,
     count(*) filter (lacks_markers) as without_markers,
     count(*) filter (is_cut) as with_cut_bodies,

@@ -86,5 +86,5 @@ select
     source_line -- The line in it, from 1
 from settled
 left join (
-    select call_no, sum(saving_usd) as saving_usd from internal.savings where finding_id is not null group by call_no
+    select call_no, sum(saving_usd) as saving_usd from selected_savings where finding_id is not null group by call_no
 ) using (call_no)

@@ -9,6 +9,7 @@ with totals as (
         sum(cost_usd) as cost_usd,
         sum(floor_usd) as floor_usd,
         count(*) filter (cause = 'unknown') as unjudged,
+        count(*) filter (requests.cost_usd is null) as unpriced,
         sum(caching_gain_usd) as caching_gain_usd,
         sum(unread_write_usd) as unread_write_usd,
         sum(wasted_write_usd) as wasted_write_usd,
@@ -40,6 +41,8 @@ select
     coalesce(name, template_id) as name, -- The label in the log, else the first sentence that is the template's own
     basis, -- How it was formed: label, discovered (from bodies) or grouping (by who made the calls)
     requests, -- The number of calls
+    unjudged as unjudged_requests, -- Those whose cause is unknown
+    unpriced as unpriced_requests, -- Those with no known price
     hit_ratio, -- Read tokens over prompt tokens, among calls that report reads
     request_hit_rate, -- The share of those calls with any read
     prompt_tokens, -- Input tokens of all kinds

@@ -5,7 +5,7 @@ with runs as (
         any_value(template_id) as template_id,
         any_value(model) as model,
         any_value(streak_kind) as kind,
-        arg_min(call_no, (call_no != streak_no, started_at)) as first_call_no,
+        coalesce(min(call_no) filter (call_no = streak_no), arg_min(call_no, started_at), min(call_no)) as first_call_no,
         min(started_at) as started_at,
         max(started_at) as ended_at,
         count(*) as requests,
