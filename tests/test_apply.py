@@ -120,6 +120,7 @@ def test_what_the_plan_does_not_know_passes_unchanged(planned):
         known | {"messages": ["a list of strings"]},
         known | {"messages": [{"role": "user", "content": ["a list of strings"]}]},
         known | {"messages": "a string"},
+        known | {"toolConfig": 3},
         known | {"messages": [said("user", "half a pair: \ud83d")]},
         known | {"previous_response_id": "resp_1"},
         {"body": known},
@@ -167,6 +168,21 @@ def test_text_that_moves_behind_a_named_message_is_kept():
 
     _, saved = next(plans_for([body(minute) for minute in range(6)], drawn=[]))
     assert saved.apply(body(9))["messages"][0]["content"] == f"{RULES}\nTime: {clock(540)}\n"
+
+
+def test_a_marker_on_a_tool_call_is_taken_off_with_the_others():
+    call = {"id": "1", "type": "function", "function": {"name": "find", "arguments": "{}"}}
+    messages = [
+        {"role": "system", "content": RULES},
+        said("user", "Hi"),
+        {"role": "assistant", "tool_calls": [cached(call)]},
+    ]
+    bodies = [
+        {"model": CLAUDE, "messages": [*messages, {"role": "tool", "tool_call_id": "1", "content": f"{n}"}]}
+        for n in range(4)
+    ]
+    for _, saved in plans_for(bodies, drawn=range(6)):
+        assert list(refusals(saved.apply(bodies[0]))) == []
 
 
 def test_threads_can_share_a_plan(planned):

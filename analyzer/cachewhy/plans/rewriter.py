@@ -65,6 +65,8 @@ def _is_well_formed(body: Json, names: layout.Dialect) -> bool:
     messages = body.get(names.messages)
     if not (isinstance(messages, list) or (names.messages == "input" and isinstance(messages, str))):
         return False
+    if not all(isinstance(body.get(key) or {}, dict) for key in ("toolConfig", "prompt_cache_options")):
+        return False
     contents = [message.get("content") for message in objects_in(messages)]
     has_parts = any("parts" in message for message in objects_in(messages))
     return not has_parts and all(map(is_text_or_objects, (messages, body.get(names.system), *contents)))
@@ -153,7 +155,8 @@ class _Rewriter:
             if self._request.traits[block] & layout.FORM_MASK == layout.TOOL:
                 if self._style == "markers":
                     return end
-            elif spot.key and can_carry_marker(self._item(spot, block)):
+            # Clients of Converse avoid a cache point right after a document.
+            elif spot.key and can_carry_marker(item := self._item(spot, block)) and "document" not in item:
                 return end
             end -= 1
         return 0
@@ -211,7 +214,8 @@ class _Rewriter:
             if end in marks or not after or after.block != one.block or one.is_moved or after.is_moved:
                 if item := self._item_of(run):
                     # A message's other fields, such as its `name`, hold no items. Its content comes before them.
-                    host = next(block for block in range(one.host, -1, -1) if self._spots[block].key)
+                    hosts = (block for block in range(one.host, one.block, -1) if self._spots[block].key)
+                    host = one.host if self._spots[one.host].key else next(hosts, one.block)
                     items[host] += self._with_marker(item, marks.get(end))
                 run = []
         return items
