@@ -21,7 +21,7 @@ SURELY_CACHEABLE = 2  # times the minimum, because published minimums have been 
 BEST_EFFORT_SHARE = 0.25  # an automatic cache routinely trails the shared prefix by a few steps
 _SERVER_TOOL_SHARE = 0.1  # a server tool's passes add to the counts, and not every response says so
 _SIZE_PER_TOKEN = 4
-_TOOL_WEIGHT = 13  # tenths. For its punctuation, a schema has this many more tokens than prose of its size
+_TOOL_WEIGHT = 14  # tenths of the tokens that prose of its size has, for its punctuation and the unseen tool preamble
 
 
 class Lookup(msgspec.Struct, gc=False):
