@@ -68,3 +68,11 @@ def test_a_busy_source_does_not_hide_a_silent_one(tool, busy):
         store.rows("update internal.feeds set last_new_at = last_new_at - 7200")
     add_day(tool.folder / "logs2", 4)
     assert broken(tool, *paths, max_silence="1h") == [f"silence {tool.folder / 'logs'}", "silence the files given"]
+
+
+@pytest.mark.parametrize("is_lost", [True, False])
+def test_a_budget_does_not_pass_on_the_days_before_the_logger_broke(tool, is_lost):
+    lost = [record | {"response": {}} for record in day(2, True)]
+    mixed = [record for pair in zip(lost, day(1), strict=True) for record in pair]
+    checks = tool.feed(day(1) + lost if is_lost else mixed + lost[:10], budget=Budget(min_hit_ratio=0.5)).broken_budgets
+    assert ["could not be used" in check.message for check in checks] == [True] * is_lost

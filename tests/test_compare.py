@@ -56,12 +56,27 @@ def test_each_change_is_put_down_to_its_driver_and_they_add_up(two_days):
     assert largest[OPENING]["finding_id"] == two_days.value(
         "select finding_id from findings where cause = 'prefix_changed'"
     )
-    assert (largest[OPENING]["version"], largest["model"]["reason"][-22:]) == (2, "from gpt-4o to gpt-4.1")
+    assert largest[OPENING]["version"] == 2 and "from gpt-4o to gpt-4.1" in largest["model"]["reason"]
 
 
 def test_the_command_leads_with_one_sentence(two_days):
     printed = two_days.cli("compare", "--by", "team", "--format", "markdown").stdout
-    assert re.match(r"Spend rose by \S+ \S+ to \S+, above all from worse caching", printed) and "| support |" in printed
+    assert (
+        re.match(r"Spend rose by \S+ \S+ to \S+, above all from more cache misses", printed)
+        and "| support |" in printed
+    )
+
+
+def test_a_new_model_is_named_as_a_version(two_days):
+    (row,) = [row for row in compared(two_days, template="model", **DAY_2) if row["driver"] == "model"]
+    assert row["version"] == 2 and row["reason"].endswith("when the model changed")
+
+
+def test_more_traffic_through_a_broken_cache_is_not_called_a_change_of_hit_ratio(tool):
+    broken = day(1, True)
+    tool.feed(broken[: len(broken) // 2] + day(2, True))
+    (row,) = [row for row in compared(tool, **DAY_2) if row["driver"] == "caching"]
+    assert re.match(r"avoidable spend \S+ to \S+, with the hit ratio still at 0%", row["reason"])
 
 
 def test_longer_questions_are_no_regression(two_days):

@@ -5,6 +5,7 @@ import sys
 
 import pytest
 from reading import Cases, exchange, lines
+from running import ROOT
 
 from cachewhy.providers.clients import client_named, client_of_cache_key, client_of_scope
 
@@ -18,6 +19,20 @@ def test_an_exchange_log_keeps_who_made_each_call(tmp_path):
     columns = ("team", "end_user", "client", "client_version", "route")
     assert [second[name] for name in columns] == ["care", "acme", "pydantic-ai", "2.85.0", "eu-1"]
     assert third["end_user"] is None
+
+
+def test_headers_and_metadata_say_who_made_a_call(tmp_path):
+    record = exchange(request_headers={"User-Agent": "pydantic-ai/2.85.0"}, metadata={"tenant": "acme"})
+    (call,) = Cases(tmp_path, {"log": lines(record)}).of("log")
+    assert (call["client"], call["end_user"]) == ("pydantic-ai", "acme")
+
+
+def test_a_mapped_label_is_read_and_a_mistyped_one_is_pointed_out(tmp_path):
+    logs = {"exchange": lines(exchange(), exchange(end_user="acme")), "table": "prompt_tokens,end_user\n5,acme\n"}
+    logs["litellm"] = (ROOT / "sample_logs/formats/litellm.jsonl").read_text()
+    cases = Cases(tmp_path, logs, fields={"project": "end_user", "team": "tema"})
+    assert cases.of("exchange")[1]["project"] == "acme" and "--field project" not in cases.notes("exchange")
+    assert all("no column 'tema'" in cases.notes(name) for name in logs)
 
 
 @pytest.mark.parametrize(

@@ -70,6 +70,23 @@ def test_same_calls_under_different_ids_are_pointed_out(tool):
     assert "seem to hold the same 6 calls" in " ".join(tool.cli("report").stdout.split())
 
 
+def test_so_are_they_where_one_log_has_their_start_and_the_other_their_end(tool):
+    usages = [{"prompt_tokens": 2000 + number, "completion_tokens": 9} for number in range(4)]
+    starts = [
+        {"timestamp": START + 300 * number, "duration_ms": 90_000, "response": {"id": f"resp_{number}", "usage": usage}}
+        for number, usage in enumerate(usages)
+    ]
+    tool.feed(starts, "starts.jsonl")
+    tool.feed([row(300 * number + 91, 2000 + number) for number in range(4)], "ends.jsonl")
+    assert "seem to hold the same 4 calls" in " ".join(tool.cli("report").stdout.split())
+
+
+def test_row_numbers_of_two_services_do_not_correct_each_other(tool):
+    tool.feed([row(1, 2000, id=1, service="search")], "a.jsonl")
+    tool.feed([row(1, 3000, id=1, service="chat")], "b.jsonl")
+    assert sorted(tokens(tool)) == [2000, 3000]
+
+
 def row(second, tokens=2000, **cells):
     return {"timestamp": clock(START + second), "model": "gpt-4o", "prompt_tokens": tokens, "output_tokens": 9} | cells
 

@@ -42,6 +42,16 @@ def application(changing):
         yield Sent(at, body, {"template": changing} if changing != "system" else {})
 
 
+def planned_application():
+    """Its plan sorts the tools and moves a line, so a layout, savings and a diff are stored."""
+    rules = Writer("planned").prose(3000)
+    for number, at in enumerate(range(int(START), int(START) + 40 * 60, 60)):
+        body = claude([cached(f"{MARK} time: {clock(at)}\n{MARK} {rules}")], [said("user", f"{MARK} {number}")])
+        tools = [{"name": f"{MARK}_{name}", "input_schema": {"properties": {MARK: {}}}} for name in "abc"]
+        body["tools"] = tools[number % 3 :] + tools[: number % 3]
+        yield Sent(at, body, {"template": "planned"})
+
+
 @pytest.fixture
 def logs(tool):
     for place in ("schema", "system", "input", "result"):
@@ -51,6 +61,7 @@ def logs(tool):
         ]
         odd = [exchange(timestamp=f"{MARK} at noon"), exchange() | {"response": MARK}, {"error": MARK, "status": 500}]
         write_log(tool.folder / "logs" / f"{place}.jsonl", [*records, *odd])
+    write_log(tool.folder / "logs/planned.jsonl", exchanges(planned_application(), "planned"))
     cells = f"time,prompt_tokens,{MARK}_cached\n{AT},1,1\n{MARK} 9,1,1\n{AT},{MARK},1\n"
     (tool.folder / "logs/table.csv").write_text(cells)
     return tool.folder / "logs"
@@ -58,7 +69,8 @@ def logs(tool):
 
 def everything_shown(tool):
     reports = [tool.cli("report", "--format", form).stdout for form in ("json", "html")]
-    return contents(tool) + "".join(reports)
+    plans = cachewhy.plan(db=tool.db).write_json()
+    return contents(tool) + "".join(reports) + plans
 
 
 def around_the_mark(text):
@@ -69,6 +81,8 @@ def test_a_default_alert_has_no_text_and_a_prune_leaves_none(tool, logs, webhook
     tool.analyze(logs, alerts=Alerts(webhook.url, "json"))
     assert tool.value(f"select count(distinct template_id) from divergences where '{MARK}' in path") == 2
     assert len(webhook.taken[0]["alerts"]) >= 4 and around_the_mark(json.dumps(webhook.taken)) is None
+    assert tool.value(f"select count(*) from findings where '{MARK}' in fix_before and '{MARK}' in fix_after")
+    assert tool.value("select count(*) from internal.layouts") and tool.value("select count(*) from internal.savings")
     cachewhy.prune(older_than=clock(START + DAY), text_only=True, db=tool.db)
     assert around_the_mark(everything_shown(tool)) is None
 
@@ -103,6 +117,18 @@ def test_a_key_in_a_prompt_is_starred_whatever_stands_before_it(before):
     assert without_keys(f"{before}sk-{KEY} end".encode()) == f"{before}sk-{'*' * len(KEY)} end".encode()
 
 
+@pytest.mark.parametrize("prefix", ["AIza", "ya29.", "ghp_", "hf_", "r8_", "gsk_", "sk_live_", "xai-", "xoxb-"])
+def test_so_are_the_keys_of_other_services(prefix):
+    starred = without_keys(text := f"KEY=\\n{prefix}{KEY} end".encode())
+    assert len(starred) == len(text) and starred.endswith(b"*" * len(KEY) + b" end")
+
+
+def test_a_key_that_serves_as_a_label_is_hashed(tool):
+    labels = {"user": f"sk-{KEY}", "session": f"sk-{KEY}", "upstream": f"https://ann:{KEY}@example.com"}
+    tool.feed([exchange(**labels, request={"messages": [said("user", "Hi")], "prompt_cache_key": f"sk-{KEY}"})])
+    assert KEY not in contents(tool) and tool.value("select end_user from requests").startswith("key-")
+
+
 def test_a_word_that_ends_like_a_key_stays():
     assert without_keys(text := b"a task-management-and-planning-tool") == text
 
@@ -118,5 +144,7 @@ def test_a_keys_name_stays(name):
 
 
 def test_secret_tags_are_dropped():
-    secrets = dict.fromkeys(("passwd", "db_pwd", "private-key", "Authorization"), "hunter2")
+    secrets = dict.fromkeys(
+        ("passwd", "db_pwd", "private-key", "userPwd", "dbPass", "signing_key", "Authorization"), "hunter2"
+    )
     assert joined_tags(secrets | {"dsn": "postgres://ann:hunter2@db/x", "env": "prod"}) == "env=prod"

@@ -24,6 +24,10 @@ Sun, 13 Dec 2026 15:00:00 GMT
 2026-12-13 16:00:00 +0100 CET
 2026-12-13 16:00:00.000 +01:00
 2026-12-13T16:00:00+01:00[Europe/Paris]
+Dec 13, 2026 @ 15:00:00.000
+2026-12-13 07:00:00 (PST)
+Dec 13 2026 07:00 (GMT-08:00)
+20261213150000
 2026-12-13T15:00:00z""".split("\n")
 REFUSED = [
     "1/2/2026 3:00 PM EST",
@@ -32,6 +36,8 @@ REFUSED = [
     "Dec 13 15:00",
     "3:00 PM",
     "1 2 2026",
+    "26-12-13 15:00",
+    "2026-12-13 16:00 CET+1",
 ]
 
 
@@ -44,3 +50,7 @@ def test_written_times(text):
 def test_a_time_that_would_be_a_guess_is_refused(text):
     with pytest.raises(ValueError, match="2026-12-01"):
         seconds(text)
+
+
+def test_a_date_that_was_saved_as_a_number():
+    assert seconds(20261213150000) == seconds(20261213) + 15 * 3600 == MEANT

@@ -28,6 +28,17 @@ def test_only_rows_that_agree_in_every_label_replace_each_other(tool, label):
     assert tool.rows(TOTALS) == [(3, 4301, [86_400])]
 
 
+def test_teams_that_are_numbers_are_labels_too(tool):
+    read(tool, "a.csv", [total("2026-12-01", 1, team=1)])
+    read(tool, "b.csv", [total("2026-12-01", 20, team=2)])
+    assert tool.rows(TOTALS) == [(2, 21, [86_400])]
+
+
+def test_a_date_and_an_hour_in_two_columns(tool):
+    read(tool, "a.csv", [total("2026-12-01", hour=hour) for hour in range(3)])
+    assert tool.rows(TOTALS) == [(3, 3000, [3600])]
+
+
 def test_hours_in_several_files_replace_their_day(tool):
     read(tool, "day.csv", [total("2026-12-01", 24_000), total("2026-12-02", 5)])
     read(tool, "am.csv", hours(0, 12))

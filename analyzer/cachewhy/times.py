@@ -11,6 +11,7 @@ from cachewhy.errors import ConfigError
 _UTC_1970, _ZONELESS_1970 = datetime(1970, 1, 1, tzinfo=UTC), datetime(1970, 1, 1)
 _LATEST = datetime(2200, 1, 1, tzinfo=UTC).timestamp()
 _SPREADSHEET_DAYS = range(36_526, 73_051)  # the years 2000 to 2099
+_COMPACT_DATES = range(2020_01_01, 2100_01_01)
 _SPREADSHEET_1970 = 25_569
 _NUMERIC_DATE = re.compile(r"(\d{1,4})([/.-])(\d{1,2})\2(\d{1,4})(?![\d.:])[ T,_]*(.*)")
 _CLOCK = re.compile(r"(\d{1,2}):(\d\d)(?::(\d\d(?:\.\d+)?))? ?([AaPp][Mm])?")
@@ -20,9 +21,10 @@ _ZONES |= {"SGT": 8, "HKT": 8, "JST": 9, "KST": 9, "AEST": 10, "AEDT": 11, "NZST
 _ZONES |= {"EDT": -4, "EST": -5, "CDT": -5, "MDT": -6, "MST": -7, "PDT": -7, "PST": -8}
 # A zone's long name, and GMT before an offset, whose sign the parser would turn round.
 _BESIDE_THE_OFFSET = re.compile(
-    r"(?<=\d{4}) \([^)]*\)$|(?<=[\dZ])\[[\w/+-]+\]$| m=[+-][\d.]+$"
-    r"|(?<= [+-]\d{4}) [A-Z]{3,4}$|(?:GMT|UTC) ?(?=[+-]\d)"
+    r"(?<=[+-]\d{4}) \([^)]*\)$|(?<=[\dZ])\[[\w/+-]+\]$| m=[+-][\d.]+$"
+    r"|(?<= [+-]\d{4}) [A-Z]{3,4}$|(?<= [+-]\d\d:\d\d) [A-Z]{3,4}$|(?:GMT|UTC) ?(?=[+-]\d)|[()@]"
 )
+_ZONE_WITH_OFFSET = re.compile(r"[A-Z]{3,4}[+-]\d{1,2}(:?\d\d)?$")  # people and POSIX mean opposite things by CET+1
 _MONTHS = "jan feb mar apr may jun jul aug sep oct nov dec".split()
 _LONGEST_TIME = 100
 _UNLIKE_DEFAULTS = (datetime(2000, 1, 1), datetime(2004, 3, 3))
@@ -41,6 +43,8 @@ def seconds(value: object) -> float | None:
     elif isinstance(value, int | float):
         if not 0 <= value < 1e20:
             raise ValueError("its time is out of range")
+        if type(value) is int and (value in _COMPACT_DATES or value // 10**6 in _COMPACT_DATES):
+            return _from_loose_text(str(value))
         count = (value - _SPREADSHEET_1970) * 86_400 if int(value) in _SPREADSHEET_DAYS else value
         while count > 1e11:
             count /= 1000
@@ -53,6 +57,14 @@ def seconds(value: object) -> float | None:
     if count > _LATEST:
         raise ValueError("its time is out of range")
     return count if count > 0 else None
+
+
+def seconds_if_any(value: object) -> float | None:
+    """For a time that a call can do without, such as its end."""
+    try:
+        return seconds(value)
+    except ValueError:
+        return None
 
 
 def elapsed_ms(start: float | None, end: float | None) -> float | None:
@@ -99,7 +111,7 @@ def _from_loose_text(text: str) -> float | None:
         return seconds(float((count[1] or count[2]).replace(",", ".")))
     if re.fullmatch(r"\d{1,3}([,. ]\d{3}){3,6}", text):
         return seconds(int(re.sub(r"\D", "", text)))
-    text = " ".join(_BESIDE_THE_OFFSET.sub("", text[:_LONGEST_TIME]).strip("[]").split())
+    text = " ".join(_BESIDE_THE_OFFSET.sub("", text[:_LONGEST_TIME].replace("\u2212", "-")).strip("[]").split())
     if numeric := _NUMERIC_DATE.fullmatch(text):
         day = _unambiguous(*numeric.group(1, 2, 3, 4))
         if clock := _CLOCK.fullmatch(numeric[5] or "0:00"):  # the usual case, which the parser takes far longer for
@@ -110,14 +122,16 @@ def _from_loose_text(text: str) -> float | None:
 
 @lru_cache(1024)
 def _unambiguous(first: str, mark: str, second: str, third: str) -> datetime:
+    written = mark.join((first, second, third))
     if len(first) == 4:
         year, month, day = first, second, third
+    elif len(third) <= 2 and int(first) >= 20 and first != third and (mark == "-" or int(third) < 20):
+        raise ValueError(f"the date {written!r} may be day-first or year-first; save dates as 2026-12-01")
     elif mark == "." or int(first) > 12 or int(first) == int(second):
         year, month, day = third, second, first
     elif int(second) > 12:
         year, month, day = third, first, second
     else:
-        written = mark.join((first, second, third))
         raise ValueError(f"the date {written!r} may be day-first or month-first; save dates as 2026-12-01")
     return datetime(int(year) + 2000 * (int(year) < 100), int(month), int(day))
 
@@ -134,7 +148,8 @@ def _parsed(text: str) -> datetime:
     text = re.sub(r"(?<=/\d{4}):", " ", text)  # as web servers write it
     with suppress(ValueError, ArithmeticError):
         one, other = (parse(text, default=default, tzinfos=_offset) for default in _UNLIKE_DEFAULTS)
-        if one == other and (re.match(r"\d{4}\D", text) or _MONTHS[one.month - 1] in text.lower()):
+        is_ordered = re.match(r"\d{4}\D", text) or _MONTHS[one.month - 1] in text.lower()
+        if one == other and is_ordered and not _ZONE_WITH_OFFSET.search(text):
             return one
     shown = re.sub(r"[^\W\d]\w{9,}.*", "...", text[:40])  # a misplaced cell may hold a key
     raise ValueError(f"the time {shown!r} is not understood, or is ambiguous; write it as 2026-12-01T09:00:00Z")

@@ -72,9 +72,9 @@ def with_call_keys(records: pl.DataFrame) -> pl.DataFrame:
     records = records.with_columns(
         is_its_logs_only=c("call").n_unique().over(*moment, "source_file", "is_outdated") == 1
     )
-    is_one_call = c("is_its_logs_only").all().over(moment) & (
-        c("started_at") % _DAY != 0
-    )  # a bare date says too little
+    is_one_service = c("service").drop_nulls().n_unique() <= 1
+    has_time_of_day = c("started_at") % _DAY != 0  # a bare date says too little
+    is_one_call = (c("is_its_logs_only").all() & is_one_service).over(moment) & has_time_of_day
     records = records.with_columns(joined=pl.when(is_one_call).then(c("call").min().over(moment)).otherwise("call"))
     records = records.with_columns(call=c("joined").min().over("call"))
     # What an earlier run took for one call stays one.

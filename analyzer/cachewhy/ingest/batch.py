@@ -12,11 +12,14 @@ from cachewhy.frames import stacked, with_categories
 from cachewhy.ingest.apis.requests import PromptReader, Request
 from cachewhy.ingest.completion import complete, flag_unknown_lifetime
 from cachewhy.ingest.limits import LISTED_REJECTS, NOTES
+from cachewhy.ingest.secrets import KEY_IN_A_LABEL, hashed_keys
 from cachewhy.prompts.pages import Page, pack
 from cachewhy.prompts.sketch import Sketch
 from cachewhy.providers.rules import Rulebook
 
 _CALLS_PER_FRAME = 2048  # few enough to stay in the processor's cache, which makes framing them three times faster
+# Labels that some applications fill with the caller's API key.
+_MAY_HOLD_KEYS = ("end_user", "scope", "cache_key", "conversation", "route", "team")
 
 
 @dataclass
@@ -69,6 +72,7 @@ class Batch:
         self.line, self.record = 0, b""
         self.tally = Tally("", "", None)
         self.links: dict[str, str] = {}  # what a format's `combine` needs from records that are no calls
+        self.found_columns: set[str] = set()  # of those that the user named
         self.rules = Rulebook(config)
         self._tallies: list[Tally] = []
         self._calls: list[Call] = []
@@ -110,7 +114,8 @@ class Batch:
         prompts = self._prompts
         self._frame_calls(least=1)
         self._count_links()
-        calls, buckets = with_categories(stacked(self._frames, {}).rechunk()), to_frame(self._buckets, BUCKET_COLUMNS)
+        calls = with_categories(_without_keys(stacked(self._frames, {}).rechunk()))
+        buckets = to_frame(self._buckets, BUCKET_COLUMNS)
         pages = list(pack(prompts.splitter.payloads))
         return Parsed(self._tallies, calls, buckets, self.links, pages, prompts.wordings.sketches)
 
@@ -121,3 +126,10 @@ class Batch:
         if len(self._calls) >= least:
             self._frames.append(calls_frame(self._calls))
             self._calls = []
+
+
+def _without_keys(calls: pl.DataFrame) -> pl.DataFrame:
+    for name in _MAY_HOLD_KEYS:
+        if name in calls and (keys := calls[name].filter(calls[name].str.contains(KEY_IN_A_LABEL)).unique().to_list()):
+            calls = calls.with_columns(pl.col(name).replace(keys, list(map(hashed_keys, keys))))
+    return calls

@@ -12,15 +12,17 @@ _KEY_PREFIX = (
     r"|gh[pousr]_|github_pat_|xox[a-z]-|eyJ)\S{8,}"
 )
 _HOLDS_A_KEY = re.compile(rf"{_KEY_PREFIX}|://[^/\s]*:[^/\s]*@")
+KEY_IN_A_LABEL = r"\b(sk-|gsk_|xai-|AIza|r8_|ya29\.)[\w.-]{20,}|://[^/\s]*:[^/\s]*@"
 # A name is made of words. A key has a long run with no break, or many digits among its letters.
 _LOOKS_RANDOM = re.compile(
     r"[A-Za-z0-9+/=]{30}|(?=[A-Za-z]*\d)[A-Za-z0-9]{16}"
-    r"|[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}|(\d+[A-Za-z]+[\W_]?){5}"
+    r"|[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}|(\d+[A-Za-z]+[\W_]?){5}|([A-Z]+[a-z\d]{1,2}[\W_]?){7}"
 )
 _PROVIDERS_KEY_ID = re.compile(r"(apikey|key)_[A-Za-z0-9]{8,26}|key-[0-9a-f]{10}")  # which their consoles show
 _SECRET_NAME = re.compile(
     r"auth(?!or$)|cookie|secret|passw|passphrase|(^|[\W_])(pass|pwd?)$|credential|bearer|jwt|signature|token$"
-    r"|(api|access|private|subscription|master|license).?key$",
+    r"|(api|access|private|subscription|master|license|session|signing|encryption|openai|anthropic).?key"
+    r"|pwd$|(?-i:[a-z]Pass)$|token[\W_]?(value|\d+)$|^(pin|otp)$",
     re.IGNORECASE,
 )
 
@@ -35,6 +37,11 @@ def key_name(key: str | None) -> str | None:
     if not key or _PROVIDERS_KEY_ID.fullmatch(key):
         return key or None
     return hashed(key) if _HOLDS_A_KEY.search(key) or _LOOKS_RANDOM.search(key) else key
+
+
+def hashed_keys(label: str) -> str:
+    """A label, such as a user or a cache key, with a hash for any key in it. Hashes keep different ones apart."""
+    return re.sub(KEY_IN_A_LABEL, lambda key: hashed(key[0]), label)
 
 
 def joined_tags(tags: object) -> str | None:

@@ -17,6 +17,7 @@ from cachewhy.words import percent, spoken, usd
 
 DEFAULT_SILENCE = "20h"  # a nightly run that finds nothing new is past it, and a rerun on the same day is not
 _LEAST_SHARE = 0.5  # of a period's input tokens, for a budget to be judged on them
+_MANY_REJECTS = 100
 _NAMED_FILES = "the files given"
 
 
@@ -69,12 +70,22 @@ def _limits(store: Connection, budget: Budget) -> Iterator[Check]:
         return
     seconds = duration(budget.period)
     found, period = spending(store, seconds), f"in the {spoken(seconds)} up to the newest call"
-    if budget.min_hit_ratio is not None:
-        yield _hit_ratio(found, budget.min_hit_ratio, period)
-    if budget.max_waste_usd is not None:
-        yield _waste(found, budget.max_waste_usd, period)
-    if budget.max_new_finding_usd is not None:
-        yield _new_finding(found, budget.max_new_finding_usd, period)
+    limits = (
+        (_hit_ratio, budget.min_hit_ratio),
+        (_waste, budget.max_waste_usd),
+        (_new_finding, budget.max_new_finding_usd),
+    )
+    for check_of, limit in limits:
+        if limit is not None:
+            yield _unless_outdated(check_of(found, limit, period), found)
+
+
+def _unless_outdated(check: Check, found: Spending) -> Check:
+    """The period ends with the newest call that could be read, so it would pass on the days before a logger broke."""
+    if check.is_broken or not found.newest_rejects or found.newest_rejects < min(_MANY_REJECTS, found.calls / 2):
+        return check
+    reason = f"the newest logs end in {found.newest_rejects:,} records that could not be used. See the `rejects` view"
+    return Check(check.subject, True, f"{check.subject} cannot be checked: {reason}.", is_checked=False)
 
 
 def _hit_ratio(found: Spending, least: float, period: str) -> Check:

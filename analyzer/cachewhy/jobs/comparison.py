@@ -9,16 +9,20 @@ from typing import NamedTuple
 from cachewhy.analysis.drivers import split
 from cachewhy.errors import ConfigError
 from cachewhy.store import comparison, figures
-from cachewhy.store.comparison import Extent, Spent
+from cachewhy.store.comparison import Extent, Spent, Version
 from cachewhy.store.connection import Connection
 from cachewhy.store.selection import Selection, grouping, narrow
-from cachewhy.words import moment, number, percent
+from cachewhy.words import moment, number, percent, usd
 
 _DAY = 86_400
 _JUST_AFTER = 0.001  # a period leaves its end out, and the newest call must be in it
 _UNCOVERED_SHARE = 0.1  # of a period, past which a gap in the logs is pointed out
 _SWITCH_SHARE = 0.01
 _NOISE_USD = 1e-12
+_SAME_RATIO = 0.01
+# The drivers that a new version can explain, by what changed in it.
+_MOVED_BY_AN_EDIT = ("caching", "prompt_size", "output_size")
+_MOVED_BY: dict[str | None, tuple[str, ...]] = {"model": (*_MOVED_BY_AN_EDIT, "model"), "markers": ("caching",)}
 
 
 class DriverChange(NamedTuple):
@@ -52,7 +56,7 @@ class _Events(NamedTuple):
 
     names: dict[str, str]
     findings: tuple[dict[str, tuple[str, str]], ...]  # in the earlier period, and in the later
-    versions: dict[str, tuple[int, float, str | None]]
+    versions: dict[str, Version]
 
 
 def compare_periods(stored: Connection, selection: Selection, by: str | None) -> Comparison:
@@ -102,13 +106,13 @@ def _periods(stored: Connection, selection: Selection) -> tuple[Extent, tuple[fl
 def _changes(rows: list[Spent], events: _Events) -> Iterator[DriverChange]:
     earlier, later = ([row for row in rows if row.is_later == is_later] for is_later in (False, True))
     found, (group, template_id, subject, *_) = split(earlier, later), rows[0]
-    for driver, usd in found.change_usd.items():
+    for driver, amount in found.change_usd.items():
         change = DriverChange(
             group, template_id, events.names.get(subject, subject), driver, 0.0, None, None, None, False
         )
-        if abs(usd) > _NOISE_USD:
+        if abs(amount) > _NOISE_USD:
             is_estimate = found.is_estimate and driver in ("caching", "prompt_size")
-            change = change._replace(change_usd=usd, reason=_reason(driver, earlier, later), is_estimate=is_estimate)
+            change = change._replace(change_usd=amount, reason=_reason(driver, earlier, later), is_estimate=is_estimate)
             change = _with_event(change, subject, events)
         yield change
 
@@ -118,11 +122,16 @@ def _with_event(change: DriverChange, subject: str, events: _Events) -> DriverCh
     if change.driver == "caching" and (finding := events.findings[change.change_usd > 0].get(subject)):
         reasons.append(f"finding {finding[0]} ({finding[1]})")
         change = change._replace(finding_id=finding[0])
-    if change.driver in ("caching", "prompt_size", "output_size") and (version := events.versions.get(subject)):
-        number_, at, path = version
-        reasons.append(f"version {number_} since {_moment(at)}" + (f", edited at {path}" if path else ""))
-        change = change._replace(version=number_)
+    if (version := events.versions.get(subject)) and change.driver in _MOVED_BY.get(version.change, _MOVED_BY_AN_EDIT):
+        reasons.append(f"version {version.number} since {_moment(version.started_at)}{_edit(version)}")
+        change = change._replace(version=version.number)
     return change._replace(reason="; ".join(filter(None, reasons)))
+
+
+def _edit(version: Version) -> str:
+    if version.path:
+        return f", edited at {version.path}"
+    return f", when the {version.change} changed" if version.change else ""
 
 
 def _reason(driver: str, earlier: list[Spent], later: list[Spent]) -> str:
@@ -134,11 +143,7 @@ def _reason(driver: str, earlier: list[Spent], later: list[Spent]) -> str:
         before, after = calls if has_requests else prompts
         return f"{number(before)} to {number(after)} {'calls' if has_requests else 'input tokens'}"
     if driver == "caching":
-        reads = [sum(row.tokens[-2] for row in rows) for rows in both]
-        before_, after_ = (
-            percent(read / prompt if prompt else None) for read, prompt in zip(reads, prompts, strict=True)
-        )
-        return f"hit ratio {before_} to {after_}"
+        return _avoidable(earlier, later)
     if driver == "model":
         return _switch(earlier, later)
     if driver == "price":
@@ -149,6 +154,22 @@ def _reason(driver: str, earlier: list[Spent], later: list[Spent]) -> str:
     is_same_model = {row.model for row in earlier} & {row.model for row in later}
     doubt = "" if is_same_model else ", as counted by different models"
     return f"{was} to {now} {'input' if driver == 'prompt_size' else 'output'} tokens {unit}{doubt}"
+
+
+def _avoidable(earlier: list[Spent], later: list[Spent]) -> str:
+    """Avoidable spend also moves with the traffic through a cache that works as well, or as badly, as before."""
+    before, after = _hit_ratio(earlier), _hit_ratio(later)
+    was, now = (usd(sum(row.avoidable_usd for row in rows)) for rows in (earlier, later))
+    if before is None or after is None:
+        return f"avoidable spend {was} to {now}, as its traffic {'began' if before is None else 'ended'}"
+    if abs(after - before) < _SAME_RATIO and was != now:
+        return f"avoidable spend {was} to {now}, with the hit ratio still at {percent(after)}"
+    return f"hit ratio {percent(before)} to {percent(after)}"
+
+
+def _hit_ratio(rows: list[Spent]) -> float | None:
+    prompt = sum(sum(row.tokens[:-1]) for row in rows)
+    return sum(row.tokens[-2] for row in rows) / prompt if prompt else None
 
 
 def _switch(earlier: list[Spent], later: list[Spent]) -> str:

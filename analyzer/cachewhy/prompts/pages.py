@@ -15,7 +15,15 @@ from cachewhy import zstd
 
 PAGE_BYTES = 1 << 18
 _SORTED_BYTES = 24 << 20  # less would part near-copies where many templates interleave
-_API_KEY = re.compile(rb"-(?<=sk-)[A-Za-z0-9_-]{20,}")  # opens with the rarest character, for a quick search
+# Each pattern opens with one rare character of a key's prefix and looks back for the rest, for a quick search.
+_DASHED_KEY = re.compile(rb"-(?<=[kixbp]-)(?:(?<=sk-)|(?:(?<=xai-)|(?<=pplx-)|(?<=xox[bp]-))(?=[\w-]*[A-Z]))[\w-]{20,}")
+_OTHER_KEYS = (
+    re.compile(
+        rb"_(?<=[pousfk8et]_)(?=[A-Za-z0-9]{20})(?:(?<=gh[pous]_)|(?<=hf_)|(?<=r8_)|(?<=gsk_)|(?<=k_live_)|(?<=b_pat_))\w+"
+    ),
+    re.compile(rb"z(?<=AIz)a[\w-]{30,}"),
+    re.compile(rb"9(?<=ya29)\.[\w.-]{20,}"),
+)
 # What stands before "sk" in a word such as "task-", as against an escape such as \n, %20 or a terminal's colour.
 _ENDS_A_WORD = re.compile(rb"[A-Za-z0-9]\Z")
 _ENDS_AN_ESCAPE = re.compile(rb"(\\[a-z]|(%|%25|=|\\x|\\u00)[0-9A-Fa-f]{2}|\\u[0-9A-Fa-f]{4}|\[[\d;]*m)\Z")
@@ -52,7 +60,10 @@ def _runs(blocks: Iterable[tuple[int, bytes]], least_bytes: int) -> Iterator[lis
 
 
 def without_keys(payload: bytes) -> bytes:
-    return _API_KEY.sub(_starred, payload)
+    """The length stays, so that character offsets after a key are still exact."""
+    for pattern in _OTHER_KEYS:
+        payload = pattern.sub(_starred, payload)
+    return _DASHED_KEY.sub(_starred_unless_a_word, payload)
 
 
 def unpack(data: bytes) -> dict[int, bytes]:
@@ -78,8 +89,11 @@ def _page(payloads: dict[int, bytes]) -> Page:
 
 
 def _starred(key: re.Match[bytes]) -> bytes:
-    before = key.string[max(0, key.start() - 14) : key.start() - 2]
-    if _ENDS_A_WORD.search(before) and not _ENDS_AN_ESCAPE.search(before) and not key[0].startswith(_SURELY_A_KEY):
-        return key[0]
-    # The length stays, so that character offsets after a key are still exact.
-    return b"-".ljust(len(key[0]), b"*")
+    return key[0][:1].ljust(len(key[0]), b"*")
+
+
+def _starred_unless_a_word(key: re.Match[bytes]) -> bytes:
+    before = key.string[max(0, key.start() - 14) : max(0, key.start() - 2)]
+    is_in_a_word = _ENDS_A_WORD.search(before) and not _ENDS_AN_ESCAPE.search(before)
+    may_be_a_word = key.string.endswith(b"sk", 0, key.start()) and not key[0].startswith(_SURELY_A_KEY)
+    return key[0] if is_in_a_word and may_be_a_word else _starred(key)

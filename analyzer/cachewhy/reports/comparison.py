@@ -17,7 +17,7 @@ _PHRASES = {
     "output_size": ("shorter answers", "longer answers"),
     "model": ("a cheaper model", "a dearer model"),
     "price": ("lower prices", "higher prices"),
-    "caching": ("better caching", "worse caching"),
+    "caching": ("fewer cache misses", "more cache misses"),
 }
 
 

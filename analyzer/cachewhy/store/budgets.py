@@ -8,6 +8,8 @@ from cachewhy.store.connection import Connection, query
 class Spending(NamedTuple):
     """In a budget's period. Each share is of its input tokens."""
 
+    calls: int
+    newest_rejects: int  # the records with which the latest logs end, if many of them could not be used
     hit_ratio: float | None
     share_with_reads: float
     wasted_usd: float | None

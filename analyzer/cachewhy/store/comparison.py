@@ -22,6 +22,13 @@ class Spent(NamedTuple):
     unexplained: int  # calls whose misses `avoidable_usd` does not account for
 
 
+class Version(NamedTuple):
+    number: int
+    started_at: float
+    path: str | None
+    change: str | None  # `model` or `markers` where there is no path
+
+
 class Extent(NamedTuple):
     first_at: float
     last_at: float
@@ -66,11 +73,11 @@ def dearest_findings(stored: Connection) -> dict[str, tuple[str, str]]:
     return {template_id: (finding_id, cause) for template_id, finding_id, cause in rows}
 
 
-def newest_versions(stored: Connection) -> dict[str, tuple[int, float, str | None]]:
-    """For each template whose version changed within the selection: the last one's number, start and place."""
+def newest_versions(stored: Connection) -> dict[str, Version]:
+    """For each template whose version changed within the selection, the last one."""
     rows = stored.rows(
-        """select template_id, version, epoch(started_at), path from versions
+        """select template_id, version, epoch(started_at), path, change from versions
         qualify version = max(version) over (partition by template_id)
             and count(*) over (partition by template_id) > 1"""
     )
-    return {template_id: (version, at, path) for template_id, version, at, path in rows}
+    return {template_id: Version(*version) for template_id, *version in rows}

@@ -9,7 +9,7 @@ import msgspec
 
 from cachewhy.calls import ESTIMATED_PRICE, Call
 from cachewhy.ingest.apis.usage import Usage, call_from, tier_named
-from cachewhy.times import seconds
+from cachewhy.times import seconds_if_any
 
 _EVENT_DATA = re.compile(r"^data: ?(.*)", re.MULTILINE)
 _USAGE_KEYS = ("usage", "usageMetadata", "usage_metadata", "amazon-bedrock-invocationMetrics")
@@ -19,7 +19,11 @@ _ANSWER_KEYS = ("content", "choices", "candidates")  # which a stream sends in p
 # Anthropic bills a refusal that comes before any output only in these categories. Checked 2027-01-04 at
 # https://platform.claude.com/docs/en/build-with-claude/refusals-and-fallback/pricing
 _BILLED_REFUSALS = ("bio", "frontier_llm", "reasoning_extraction")
-_FIELD_AT_FAULT = re.compile(r"at `\$\.(\w+)")
+_FIELD_AT_FAULT = re.compile(r"at `\$\.(\w+)(?:\.(\w+))?")
+_BESIDE_THE_COUNTS = ("service_tier", "speed", "inference_geo", "server_tool_use", "cost", "is_byok", "type", "model")
+_TYPED_COUNT = re.compile(r'\{"intValue": ?"?(\d+)"?\}')  # as OTLP writes a number
+_SHORT_ID = 20
+_PLACEHOLDER_ID = re.compile(r"[\[<].*[\]>]|\*+|redacted|__fake_id__|unknown|null|none|n/a", re.IGNORECASE)
 
 
 class _Part(msgspec.Struct, gc=False):
@@ -97,11 +101,21 @@ def _converted(fields: Any) -> Response:
 
 
 def without_odd_field(fields: dict[str, Any], error: msgspec.ValidationError) -> dict[str, Any]:
-    """The fields but for the one that the error names. A call cannot do without its usage, so that raises it again."""
+    """The fields but for the one that the error names. A call cannot do without its counts, so they raise it again."""
     at_fault = _FIELD_AT_FAULT.search(str(error))
-    if not at_fault or at_fault[1] in _USAGE_KEYS or at_fault[1] not in fields:
+    if not at_fault or (name := at_fault[1]) not in fields:
         raise error
-    return {key: value for key, value in fields.items() if key != at_fault[1]}
+    if name not in _USAGE_KEYS:
+        return {key: value for key, value in fields.items() if key != name}
+    usage, part = msgspec.json.decode(msgspec.json.encode(fields[name])), at_fault[2]
+    if not part or part not in usage:
+        raise error
+    value = usage.pop(part)
+    if count := _TYPED_COUNT.fullmatch(value if isinstance(value, str) else msgspec.json.encode(value).decode()):
+        usage[part] = int(count[1])
+    elif part not in _BESIDE_THE_COUNTS and value != []:  # PHP and Lua write an empty object as a list
+        raise error
+    return fields | {name: usage}
 
 
 def call_of(response: Response) -> Call | None:
@@ -116,9 +130,11 @@ def call_of(response: Response) -> Call | None:
     if refusal and refusal.get("type") == "refusal" and _is_free(call.output_tokens, refusal) and not call.other_passes:
         call.billed_usd = 0.0
     call.request_id = str(response.id) if response.id else response.responseId or response.response_id
+    if call.request_id and len(call.request_id) < _SHORT_ID and _PLACEHOLDER_ID.fullmatch(call.request_id):
+        call.request_id = None  # or all calls with equal counts would be taken for one
     call.model = response.model or response.modelVersion or response.model_version
     if created := response.created or response.created_at or response.createTime:
-        call.started_at = seconds(created)
+        call.started_at = seconds_if_any(created)
     if response.service_tier:
         call.tier = call.tier or tier_named(response.service_tier)
     elif response.serviceTier:

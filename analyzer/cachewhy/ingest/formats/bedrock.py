@@ -87,7 +87,7 @@ class BedrockLog(Format):
         call.api_key = caller and "/".join(caller.rpartition(":")[2].split("/")[:2])
         call.label, call.tags = Row(logged.requestMetadata or {}).text("template"), joined_tags(logged.requestMetadata)
         describe_maker(call, Row(logged.requestMetadata or {}))
-        apply_mapping(call, record, self.batch.config)
+        apply_mapping(call, record, self.batch)
         url = f"https://bedrock-runtime.amazonaws.com/model/{logged.modelId}/invoke"
         self.add(call, self._body(sent.inputBodyJson, sent.inputBodyS3Path), url)
 

@@ -17,12 +17,20 @@ from cachewhy.ingest.batch import Batch
 from cachewhy.ingest.completion import from_headers
 from cachewhy.ingest.documents import first_byte
 from cachewhy.ingest.formats.base import UNUSABLE, Format, call_in
-from cachewhy.ingest.formats.fields import NAMES, Columns, describe, flattened, is_a_request
+from cachewhy.ingest.formats.fields import (
+    NAMES,
+    Columns,
+    apply_mapping,
+    describe,
+    describe_maker,
+    flattened,
+    is_a_request,
+)
 from cachewhy.ingest.rows import Row, as_dict, dig, folded
 from cachewhy.ingest.secrets import joined_tags, key_name
 from cachewhy.ingest.sources import Source
 from cachewhy.providers.names import provider_named
-from cachewhy.times import elapsed_ms, seconds
+from cachewhy.times import elapsed_ms, seconds, seconds_if_any
 
 _USAGE_KEYS = ("usage", "usageMetadata", "usage_metadata")
 _USAGE_FIELDS = frozenset(Usage.__struct_fields__)
@@ -56,6 +64,7 @@ class _Record(msgspec.Struct, gc=False, forbid_unknown_fields=True):
     route: str | int | None = None
     tier: str | int | None = None
     headers: Any = None
+    metadata: Any = None
     provider: str | None = None
     model: str | None = None
     id: str | int | None = None
@@ -124,7 +133,7 @@ class Exchange(Format):
         call.started_at = seconds(logged.timestamp) or call.started_at
         call.duration_ms = logged.duration_ms or call.duration_ms
         if logged.ended_at:
-            call.duration_ms = elapsed_ms(call.started_at, seconds(logged.ended_at))
+            call.duration_ms = elapsed_ms(call.started_at, seconds_if_any(logged.ended_at)) or call.duration_ms
         call.first_token_ms = logged.first_token_ms
         call.model = call.model or logged.model
         call.service = logged.service
@@ -147,6 +156,10 @@ class Exchange(Format):
             describe(call, Row(dict(zip(_MAKERS, makers, strict=True))), _MAKERS)
         if logged.headers:
             from_headers(call, Row(as_dict(logged.headers)))
+        if logged.metadata:
+            describe_maker(call, Row(as_dict(logged.metadata)))
+        if self._mapping:
+            apply_mapping(call, record, self.batch)
         try:
             request = as_request(logged.request) if logged.request else None
         except UNUSABLE:
@@ -241,7 +254,7 @@ def _fits(name: str, raw: msgspec.Raw) -> bool:
     first = first_byte(raw)
     if name in ("request", "response"):
         return first in b'{["'
-    return name in ("timestamp", "ended_at", "tags", "error") or first not in b"{[tf"
+    return name in ("timestamp", "ended_at", "tags", "headers", "metadata", "error") or first not in b"{[tf"
 
 
 @lru_cache(256)

@@ -1,13 +1,14 @@
 """The names that home-made logs give their fields, and the user's own mapping."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from itertools import islice
 from typing import Any
 
 from cachewhy.calls import Call
 from cachewhy.config import Config
 from cachewhy.ingest.apis.usage import tier_named
+from cachewhy.ingest.batch import Batch
 from cachewhy.ingest.completion import end_user_named
 from cachewhy.ingest.rows import Row, as_dict, folded
 from cachewhy.ingest.secrets import joined_tags, key_name
@@ -16,8 +17,8 @@ from cachewhy.providers.names import provider_named
 
 _SPELLINGS = {
     "timestamp": "start_time started_at request_time ts time created_at created datetime date logging_time "
-    "logged_at called_at sent_at requested_at when day",
-    "ended_at": "end_time finished_at",
+    "logged_at called_at sent_at requested_at when day period_start bucket_start window_start",
+    "ended_at": "end_time finished_at period_end bucket_end window_end",
     "url": "endpoint request_url uri api_base base_url",
     "status": "status_code http_status response_status response_status_code",
     "request": "request_body req request_json full_request request_payload params kwargs payload input prompt",
@@ -40,13 +41,14 @@ _SPELLINGS = {
     "route": "deployment deployment_name deployment_id upstream",
     "tier": "service_tier",
     "headers": "request_headers",
+    "metadata": "",
     "provider": "vendor",
     "model": "model_name model_id",
     "id": "request_id",
     "error": "",
 }
 _COUNT_SPELLINGS = {
-    "uncached_tokens": "uncached_input_tokens input_uncached_tokens input_tokens_no_cache",
+    "uncached_tokens": "uncached_input_tokens input_uncached_tokens input_tokens_no_cache input_w_o_cache_write",
     "prompt_tokens": "total_input_tokens prompt_token_count tokens_prompt",
     "input_tokens": "tokens_in in_tokens tokens_input input_token_count usage_input",
     "read_tokens": "cache_read_input_tokens cache_read_tokens cached_tokens cached_input_tokens cache_read "
@@ -54,12 +56,15 @@ _COUNT_SPELLINGS = {
     "cached_prompt_tokens tokens_cache_read input_cache_read cache_reads",
     "write_tokens": "cache_creation_input_tokens cache_write_tokens cache_creation_tokens cache_write_input_tokens "
     "cache_write cache_creation tokens_cache_write input_cache_write input_cache_creation cache_writes "
-    "cache_created cache_written",
-    "long_write_tokens": "cache_write_1h_tokens ephemeral_1h_input_tokens",
+    "cache_created cache_written input_w_cache_write",
+    "short_write_tokens": "cache_write_5m_tokens ephemeral_5m_input_tokens cache_write_5m cache_creation_5m_tokens",
+    "long_write_tokens": "cache_write_1h_tokens ephemeral_1h_input_tokens cache_write_1h cache_creation_1h_tokens",
     "output_tokens": "completion_tokens tokens_out out_tokens tokens_output tokens_completion candidates_token_count "
     "usage_output",
-    "total_tokens": "tokens_total",
-    "requests": "request_count num_requests total_requests api_requests",
+    "reasoning_tokens": "thinking_tokens thoughts_tokens thoughts_token_count",
+    "total_tokens": "tokens_total total_token_count",
+    "requests": "request_count num_requests n_requests number_of_requests total_requests api_requests calls "
+    "call_count num_calls n_calls number_of_calls total_calls api_calls count count_star",
 }
 NAMES = {name: (name, *others.split()) for name, others in _SPELLINGS.items()}
 FIELDS = NAMES | {name: (name, *others.split()) for name, others in _COUNT_SPELLINGS.items()}
@@ -74,6 +79,7 @@ _CACHE_COUNT = re.compile(r"(cach.*tok(ens?)?|tok.*cach(ed?)?|cached|cache(hits|
 _UNREAD = (
     "The column {!r} looks like a cache count, and was not read. Name it with --field read_tokens= or write_tokens=."
 )
+_NO_SUCH_COLUMN = "A log has no column {!r}, so --field {}= did nothing for it. Check the spelling."
 
 Columns = dict[str, tuple[str, ...]]  # the fields that a row has, each with its keys for it
 
@@ -116,11 +122,27 @@ def describe_maker(call: Call, labels: Row) -> None:
         describe(call, labels, {name: (name, *NAMES[name]) for name in _MAKERS if getattr(call, name) is None})
 
 
-def apply_mapping(call: Call, record: bytes | dict[str, Any], config: Config) -> None:
+def apply_mapping(call: Call, record: bytes | dict[str, Any], batch: Batch) -> None:
     """For the formats with fixed fields, where the user's mapping can still name labels."""
-    mapped: Columns = {name: (column,) for name, column in config.fields.items() if name in _LABELS}
-    if mapped:
-        describe(call, flattened(Row(record)), mapped)
+    if mapped := _mapped_labels(batch.config):
+        row = flattened(Row(record))
+        describe(call, row, mapped)
+        note_missing_labels(row.fields, batch)
+
+
+def note_missing_labels(keys: Container[str], batch: Batch) -> None:
+    """Note each label's column that the user named, until a record has it."""
+    for name, (column,) in _mapped_labels(batch.config).items():
+        note = _NO_SUCH_COLUMN.format(column, name)
+        if folded(column) in keys:
+            batch.found_columns.add(column)
+            batch.tally.notes.discard(note)
+        elif column not in batch.found_columns:
+            batch.tally.notes.add(note)
+
+
+def _mapped_labels(config: Config) -> Columns:
+    return {name: (column,) for name, column in config.fields.items() if name in _LABELS}
 
 
 def columns_in(keys: tuple[str, ...], config: Config) -> Columns:

@@ -47,6 +47,6 @@ class Helicone(Format):
         call.tags = joined_tags(row.json("properties", "request_properties"))
         call.end_user = end_user_named(row.text("request_user_id"))
         describe_maker(call, properties)
-        apply_mapping(call, record, self.batch.config)
+        apply_mapping(call, record, self.batch)
         call.flags |= REMAPPED
         self.add(call, row.json("request_body"), row.text("target_url"))

@@ -120,7 +120,7 @@ class Langfuse(Format):
             call.tier = _tier(_usage(row)) or tier_named(Row(parameters).text("service_tier"))
         body = span_body(attributes, call, self._long_lived) or _body(row.json("input"), parameters)
         call.label = row.text("prompt_name") or (None if body else row.text("name"))
-        apply_mapping(call, record, self.batch.config)
+        apply_mapping(call, record, self.batch)
         self.add(call, body)
 
     def _call(self, usage: Row, row: Row, metadata: Row) -> Call | None:

@@ -86,7 +86,7 @@ class LangSmith(Format):
         call.tags = joined_tags(row.json("tags"))
         call.flags |= REMAPPED
         langchain.describe_run(call, metadata)
-        apply_mapping(call, row.fields, self.batch.config)
+        apply_mapping(call, row.fields, self.batch)
         inputs = as_dict(row.get("inputs"))
         self.add(call, langchain.body_of(inputs, as_dict(extra.get("invocation_params"))) or inputs)
 

@@ -67,7 +67,7 @@ class LiteLlm(Format):
             call.flags |= REMAPPED  # Postgres reorders the keys of stored JSON
         else:
             call.conversation = row.text("session_id")  # in SpendLogs it is mostly a fresh id per call
-        apply_mapping(call, record, self.batch.config)
+        apply_mapping(call, record, self.batch)
         body = _body(row, call_type)
         if body and any(mark in body for mark in _CUT_MARKS):
             call.flags |= TRUNCATED

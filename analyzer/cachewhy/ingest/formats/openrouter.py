@@ -40,7 +40,7 @@ class OpenRouterActivity(Format):
         if call.read_tokens is not None and row.has("cost_cache"):
             fees = (row.number("cost_web_search") or 0) + (row.number("cost_file_processing") or 0)
             self._estimate_writes(call, row.number("cost_cache") or 0, (call.billed_usd or 0) - fees)
-        apply_mapping(call, record, self.batch.config)
+        apply_mapping(call, record, self.batch)
         self.batch.add(call)
 
     @cached_property

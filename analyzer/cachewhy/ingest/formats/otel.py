@@ -98,7 +98,7 @@ class OpenTelemetry(Format):
         describe_maker(call, resource)
         if not span.lost_attributes:
             fill_in_zeros(call, library, self.batch.rules)
-        apply_mapping(call, resource.fields | span.attributes, self.batch.config)
+        apply_mapping(call, resource.fields | span.attributes, self.batch)
 
     def _body(self, call: Call, span: Span) -> dict[str, Any] | None:
         try:

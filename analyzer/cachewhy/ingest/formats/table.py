@@ -12,15 +12,17 @@ from cachewhy.ingest.apis.usage import COUNTS, exclusive, first, inclusive
 from cachewhy.ingest.batch import Batch, Tally
 from cachewhy.ingest.formats.base import Format
 from cachewhy.ingest.formats.exchange import is_failure
-from cachewhy.ingest.formats.fields import INPUTS, Columns, columns_in, describe, doubts, flattened
-from cachewhy.ingest.formats.table_totals import Counted, are_totals, bucket_of, period_seconds
+from cachewhy.ingest.formats.fields import INPUTS, Columns, columns_in, describe, doubts, flattened, note_missing_labels
+from cachewhy.ingest.formats.table_totals import Counted, RunningSum, are_totals, bucket_of, is_doubtful, period_seconds
 from cachewhy.ingest.rows import Row
 from cachewhy.ingest.sources import Source
-from cachewhy.times import elapsed_ms, seconds
+from cachewhy.times import elapsed_ms, seconds, seconds_if_any
 from cachewhy.words import shortened
 
 _MOST_DOUBTS = 3
 _COUNTS = (*INPUTS, *COUNTS[1:])
+_MINUTE, _HOUR, _DAY = 60, 3600, 86_400
+_HOUR_OF_THE_DAY = re.compile(r"([01]?\d|2[0-3])(:00){0,2}")
 _ASK = (
     "it cannot be told whether its input count includes the cached tokens. Pass --input-includes-cache if it does "
     "(as at OpenAI) or --input-excludes-cache if not (as at Anthropic), or name the column with --field prompt_tokens= "
@@ -33,7 +35,6 @@ _PLAIN_OTHERS = {
     **dict.fromkeys(("cached", "cache", "read", "reads", "cachedinput", "cachehit", "cachehits"), "readtokens"),
     **dict.fromkeys(("write", "writes", "written", "cachecreate"), "writetokens"),
     "total": "totaltokens",
-    "calls": "requests",
 }
 _PLAIN_OUTPUTS = ("output", "out", "completion", "outputtokens", "completiontokens")
 _IS_A_COUNT = re.compile(r"\d[\d,. ']*")
@@ -56,6 +57,7 @@ class Table(Format):
         super().__init__(batch, source)
         self._columns = lru_cache(256)(self._find_columns)
         self._counted: list[Counted] = []
+        self._sum = RunningSum()
 
     @staticmethod
     def claims(row: Row, config: Config) -> bool:
@@ -69,7 +71,9 @@ class Table(Format):
         if has.keys().isdisjoint(INPUTS) and _has_plain_counts(row):
             row = _with_full_names(row)
             has = self._columns(tuple(row.fields))
-        plain, prompt, either, read, *rest = [row.count(*has[name]) if name in has else None for name in _COUNTS]
+        plain, prompt, either, read, write, long_write, output = [
+            row.count(*has[name]) if name in has else None for name in _COUNTS
+        ]
         given = first(plain, prompt, either)
         has_failed = "status" in has and is_failure(row.text(*has["status"]))
         if has_failed or ("error" in has and row.get(*has["error"]) and not (given or read)):
@@ -77,19 +81,25 @@ class Table(Format):
             return
         if given is None:
             raise ValueError("it has no input token count; name that with --field input_tokens=COLUMN")
+        if write is None and ("short_write_tokens" in has or long_write):
+            write = (row.count(*has.get("short_write_tokens", ())) or 0) + (long_write or 0)
         includes = self.batch.config.input_includes_cache if plain is None else False
-        call = (inclusive if includes else exclusive)(given, read, *rest)
+        call = (inclusive if includes else exclusive)(given, read, write, long_write, output)
+        if "reasoning_tokens" in has:
+            _add_reasoning(call, given, row, has)
         _describe(call, row, has)
+        if self._sum.is_repeated_by(call, given):
+            return
         if includes is None and call.prompt_tokens > given:
             call.convention = _convention(call, given, row, has, is_named_inclusive=prompt is not None)
-        if "requests" in has and not call.request_id and type(row.get(*has["requests"])) not in (dict, list):
+        if "requests" in has and _may_be_a_total(call, row, has):
             call.source_line = self.batch.line
             self._counted.append(Counted(call, given, row.count(*has["requests"]), row, has))
         else:
             self._add_call(call, row, has)
 
     def finish(self) -> None:
-        is_total = are_totals(self._counted)
+        is_total = are_totals(self._counted, has_other_rows=bool(self.batch.tally.calls))
         starts = {one.call.started_at for one in self._counted if one.call.started_at}
         seconds = period_seconds(starts) if is_total and starts else None
         for one in self._counted:
@@ -111,6 +121,7 @@ class Table(Format):
         found = columns_in(keys, self.batch.config)
         if len(self.batch.tally.notes) < _MOST_DOUBTS and not found.keys().isdisjoint(INPUTS):
             self.batch.tally.note(map(shortened, doubts(keys, found)))
+        note_missing_labels(keys, self.batch)
         return found
 
     @staticmethod
@@ -139,8 +150,24 @@ def _describe(call: Call, row: Row, has: Columns) -> None:
         call.started_at = seconds(f"{row.text('date') or ''} {clock}")
     else:
         call.started_at = row.time(*timestamp)
-    if not call.duration_ms:
-        call.duration_ms = elapsed_ms(call.started_at, row.time(*has["ended_at"])) if "ended_at" in has else None
+    if "hour" in row.fields and call.started_at and not call.started_at % _DAY:
+        hour = _HOUR_OF_THE_DAY.fullmatch(row.text("hour") or "")
+        call.started_at += int(hour[1]) * _HOUR if hour else 0
+    if not call.duration_ms and "ended_at" in has:
+        call.duration_ms = elapsed_ms(call.started_at, seconds_if_any(row.get(*has["ended_at"])))
+
+
+def _add_reasoning(call: Call, given: int, row: Row, has: Columns) -> None:
+    """Only the row's total shows that its output count leaves the reasoning out, as Gemini's does."""
+    output = (call.output_tokens or 0) + (row.count(*has["reasoning_tokens"]) or 0)
+    if row.count(*has.get("total_tokens", ())) in (given + output, call.prompt_tokens + output):
+        call.output_tokens = output
+
+
+def _may_be_a_total(call: Call, row: Row, has: Columns) -> bool:
+    if not _is_a_count(requests := row.get(*has["requests"])) and type(requests) not in (float, type(None)):
+        return False
+    return not is_doubtful(call, has) or bool(call.started_at and not call.started_at % _MINUTE)
 
 
 def _convention(call: Call, given: int, row: Row, has: Columns, is_named_inclusive: bool) -> str:

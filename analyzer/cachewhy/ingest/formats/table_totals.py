@@ -18,7 +18,8 @@ from cachewhy.providers.names import provider_of_model
 
 _MINUTE, _HOUR, _DAY = 60, 3600, 86_400
 _CLOCK_CHANGE = _HOUR  # by which a local day can be shorter or longer
-_NOT_LABELS = ("timestamp", "ended_at", "model", "provider", "service", "scope", "api_key")
+_NOT_LABELS = ("timestamp", "ended_at", "model", "provider", "service", "scope", "api_key", "id")
+_ALWAYS_LABELS = ("team", "end_user", "project", "agent", "template", "route")  # also where they hold numbers
 _IS_A_LABEL = re.compile(r"(?!\d{4}-\d\d-\d\d)(?!(US[D$]|N/A|null)$).*[^\W\d_]", re.IGNORECASE)  # no time or amount
 
 
@@ -32,10 +33,31 @@ class Counted(NamedTuple):
     columns: Columns
 
 
-def are_totals(rows: list[Counted]) -> bool:
-    """A table in which every row counts one call is of totals only if all of them start on the hour."""
+class RunningSum:
+    """Finds the line of sums that a spreadsheet has below its rows, where no word marks it."""
+
+    def __init__(self) -> None:
+        self._rows = self._tokens = 0
+
+    def is_repeated_by(self, call: Call, given_tokens: int) -> bool:
+        if call.started_at or call.model:
+            self._rows, self._tokens = self._rows + 1, self._tokens + given_tokens
+            return False
+        return self._rows > 1 and given_tokens == self._tokens and not call.request_id
+
+
+def are_totals(rows: list[Counted], has_other_rows: bool) -> bool:
+    """A table in which every row counts one call is of totals only if all of them start on the hour, with no id."""
+    if has_other_rows:  # so these begin on the minute by chance
+        rows = [one for one in rows if not is_doubtful(one.call, one.columns)]
     is_on_the_hour = all(one.call.started_at and not one.call.started_at % _HOUR for one in rows)
-    return is_on_the_hour or any((one.requests or 0) > 1 for one in rows)
+    has_ids = any(one.call.request_id for one in rows)
+    return (bool(rows) and is_on_the_hour and not has_ids) or any((one.requests or 0) > 1 for one in rows)
+
+
+def is_doubtful(call: Call, columns: Columns) -> bool:
+    """Whether a row has an id, as a call does, or its column has a name that may count something else."""
+    return bool(call.request_id) or columns["requests"] in (("count",), ("calls",))
 
 
 def period_seconds(starts: Collection[float]) -> int | None:
@@ -70,9 +92,12 @@ def bucket_of(one: Counted, start: float, seconds: int | None) -> Bucket:
 def _labels(one: Counted) -> str | None:
     """Any other column with a word in it may be what the table is grouped by. Only hashes are kept."""
     own = {folded(key) for field in _NOT_LABELS for key in one.columns.get(field, ())}
+    named = {folded(key) for field in _ALWAYS_LABELS for key in one.columns.get(field, ())}
     found = {
         xxh3_64_hexdigest(key.encode()): xxh3_64_hexdigest(str(value).strip().encode())
         for key, value in one.row.fields.items()
-        if key not in own and isinstance(value, str | int) and (key.endswith("id") or _IS_A_LABEL.match(str(value)))
+        if key not in own
+        and isinstance(value, str | int)
+        and (key in named or key.endswith("id") or _IS_A_LABEL.match(str(value)))
     }
     return json.dumps(found, sort_keys=True) if found else None

@@ -1,10 +1,24 @@
--- One row per set of formats whose calls have the same counts within the same minute, under different ids.
-with alike as (
-    select list_sort(list(distinct format)) as formats
+-- One row per pair of formats whose calls have the same counts within a minute, under different ids.
+-- One log may give the time at which a call began, and the other that at which it ended.
+with neighbours as (
+    select
+        prompt_tokens,
+        output_tokens,
+        format,
+        lag(format) over alike as format_before,
+        started_at - lag(started_at + coalesce(duration_ms, 0) / 1000) over alike as gap_seconds
     from selected_calls
     where started_at is not null
-    group by prompt_tokens, output_tokens, floor(started_at / 60)
-    having min(format) != max(format)
+    window alike as (partition by prompt_tokens, output_tokens order by started_at)
+),
+
+pairs as (
+    select
+        list_sort([format, format_before]) as formats,
+        greatest(count(*) filter (format < format_before), count(*) filter (format > format_before)) as calls
+    from neighbours
+    where format != format_before and gap_seconds <= 60
+    group by formats, prompt_tokens, output_tokens
 )
 
-select formats, count(*) as calls from alike group by formats having count(*) >= 3
+select formats, sum(calls)::bigint as calls from pairs group by formats having sum(calls) >= 3

@@ -35,6 +35,7 @@ calls as (
 of_calls as (
     select
         hit_ratio(read_tokens * case when not is_accepted then 1 end, prompt_tokens) as hit_ratio,
+        count(*) as calls,
         sum(prompt_tokens) as tokens,
         sum(prompt_tokens) filter (read_tokens is not null) / tokens as share_with_reads,
         sum(wasted_write_usd) filter (not is_accepted) as wasted_usd,
@@ -72,9 +73,33 @@ new_findings as (
             status != 'ongoing'
         )
     )
+),
+
+last_used as (
+    select source_file, max(source_line) as used_line
+    from (
+        select source_file, source_line from internal.calls
+        union all select source_file, source_line from internal.displaced
+        union all select source_file, source_line from internal.buckets
+    )
+    where source_file in (select source_file from internal.rejects)
+    group by all
+),
+
+-- The logs that were read last, and that end in more rejects than they had before. Other output among calls is no loss.
+lost_ends as (
+    select count(*) filter (source_line > coalesce(used_line, 0)) as rejects
+    from internal.rejects
+    left join last_used using (source_file)
+    where source_file in (select source_file from internal.logs qualify run_id = max(run_id) over ())
+        and reason not like 'it is not valid JSON%'
+    group by source_file
+    having rejects >= 10 and 2 * rejects > count(*)
 )
 
 select
+    calls,
+    (select coalesce(sum(rejects), 0) from lost_ends) as newest_rejects,
     case when of_calls.share_with_reads is null then of_exports.hit_ratio else of_calls.hit_ratio end as hit_ratio,
     coalesce(of_calls.share_with_reads, of_exports.share_with_reads, 0) as share_with_reads,
     wasted_usd,
