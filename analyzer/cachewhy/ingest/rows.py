@@ -10,7 +10,7 @@ from typing import Any
 import msgspec
 
 from cachewhy.ingest.apis.usage import MOST_TOKENS
-from cachewhy.times import seconds
+from cachewhy.times import seconds, seconds_if_any
 
 _BLANK = frozenset(("", "null", "NULL", "None", "--", "-", "n/a", "N/A", "NA", "NaN", "nan", "\\N"))
 _GROUPED = re.compile(r"[1-9]\d{0,2}([,. '\u00a0\u202f\u2019])\d{3}(\1\d{3})*([.,]0{1,2})?")
@@ -114,6 +114,9 @@ class Row:
 
     def time(self, *names: str) -> float | None:
         return seconds(self.get(*names))
+
+    def time_if_any(self, *names: str) -> float | None:
+        return seconds_if_any(self.get(*names))
 
     def is_true(self, *names: str) -> bool:
         return (self.text(*names) or "").lower() in ("true", "t", "1", "yes")

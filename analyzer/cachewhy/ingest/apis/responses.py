@@ -93,6 +93,11 @@ def as_response(logged: object) -> Response:
     return as_response(response.body) if response.body and not response.usage else response
 
 
+def as_usage(fields: object) -> Usage:
+    """From a usage object that a logger keeps apart from the response."""
+    return _converted({"usage": fields}).usage or Usage()
+
+
 def _converted(fields: Any) -> Response:
     try:
         return msgspec.convert(fields, Response, strict=False)

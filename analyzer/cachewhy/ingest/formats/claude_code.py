@@ -9,7 +9,7 @@ import msgspec
 
 from cachewhy.calls import COMPACTED, MULTI_PASS, UNTIMED_GAP, Call
 from cachewhy.config import Config
-from cachewhy.ingest.apis.responses import Response, call_of, tool_calls_in
+from cachewhy.ingest.apis.responses import Response, as_usage, call_of, tool_calls_in
 from cachewhy.ingest.apis.settings import with_setting
 from cachewhy.ingest.apis.usage import COUNTS, Usage, call_from
 from cachewhy.ingest.batch import Batch
@@ -108,7 +108,7 @@ class ClaudeCode(Format):
 
     def _read_result(self, result: Row, line: _Line) -> None:
         """It sums up a run. That is a call of its own only where the run's calls were not printed before it."""
-        total = call_from(msgspec.convert(as_dict(result.get("usage")), Usage, strict=False))
+        total = call_from(as_usage(as_dict(result.get("usage"))))
         if calls := self._since_result.pop(_conversation(line), None):
             # A printed line may have its output count from before the answer was complete.
             missing = ((total and total.output_tokens) or 0) - sum(call.output_tokens or 0 for call in calls)

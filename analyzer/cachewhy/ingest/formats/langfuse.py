@@ -109,8 +109,8 @@ class Langfuse(Format):
         fill_in_zeros(call, library, self.batch.rules)
         call.provider = "openrouter" if (call.request_id or "").startswith("gen-") else call.provider
         call.started_at = row.time("start_time")
-        call.duration_ms = elapsed_ms(call.started_at, row.time("end_time"))
-        call.first_token_ms = elapsed_ms(call.started_at, row.time("completion_start_time"))
+        call.duration_ms = elapsed_ms(call.started_at, row.time_if_any("end_time"))
+        call.first_token_ms = elapsed_ms(call.started_at, row.time_if_any("completion_start_time"))
         call.conversation = row.text("session_id") or f"{_TRACE}{row.text('trace_id')}"
         call.service = row.text("trace_name")
         call.tags = joined_tags(row.json("tags"))

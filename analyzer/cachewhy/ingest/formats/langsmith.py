@@ -1,11 +1,11 @@
 """LangSmith runs: API and SDK dumps, upload captures in two halves, and Parquet exports."""
 
-import msgspec
 import polars as pl
 
 from cachewhy.calls import REMAPPED
 from cachewhy.config import Config
-from cachewhy.ingest.apis.usage import Usage, call_from, reconciled
+from cachewhy.ingest.apis.responses import as_usage
+from cachewhy.ingest.apis.usage import call_from, reconciled
 from cachewhy.ingest.batch import Batch, Tally
 from cachewhy.ingest.formats import langchain
 from cachewhy.ingest.formats.base import Format, call_in
@@ -15,7 +15,7 @@ from cachewhy.ingest.rows import Row, as_dict
 from cachewhy.ingest.secrets import joined_tags
 from cachewhy.ingest.sources import Source
 from cachewhy.providers.names import provider_named
-from cachewhy.times import elapsed_ms, seconds
+from cachewhy.times import elapsed_ms, seconds_if_any
 
 
 class LangSmith(Format):
@@ -68,7 +68,7 @@ class LangSmith(Format):
         usage = outputs.get("usage_metadata") or metadata.json("usage_metadata") or columns
         # LangChain's own result, or the response that one of the SDK's wrappers kept
         original = langchain.call_in_result(outputs) or call_in(outputs)
-        if not (call := reconciled(call_from(msgspec.convert(usage, Usage, strict=False)), original)):
+        if not (call := reconciled(call_from(as_usage(usage)), original)):
             if not row.get("error"):
                 raise ValueError("the run has no usage; export its outputs too")
             self.batch.tally.failed_calls += 1
@@ -78,9 +78,10 @@ class LangSmith(Format):
         call.model = call.model or Row(outputs).text("model") or metadata.text("ls_model_name")
         call.provider = provider_named(metadata.text("ls_provider"))
         call.started_at = row.time("start_time")
-        call.duration_ms = elapsed_ms(call.started_at, row.time("end_time"))
+        call.duration_ms = elapsed_ms(call.started_at, row.time_if_any("end_time"))
         tokens = (event.get("time") for event in row.json("events") or () if event.get("name") == "new_token")
-        call.first_token_ms = elapsed_ms(call.started_at, row.time("first_token_time") or seconds(next(tokens, None)))
+        first_token_at = row.time_if_any("first_token_time") or seconds_if_any(next(tokens, None))
+        call.first_token_ms = elapsed_ms(call.started_at, first_token_at)
         call.conversation = metadata.text("thread_id", "conversation_id", "session_id")
         call.label, call.service = metadata.text("lc_hub_repo"), row.text("session_name")
         call.tags = joined_tags(row.json("tags"))

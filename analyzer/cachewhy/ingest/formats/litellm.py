@@ -7,8 +7,8 @@ import msgspec
 
 from cachewhy.calls import CONTRADICTORY, REMAPPED, TRUNCATED, Call
 from cachewhy.config import Config
-from cachewhy.ingest.apis.responses import Response, as_response, tool_calls_in
-from cachewhy.ingest.apis.usage import Usage, call_from, tier_named
+from cachewhy.ingest.apis.responses import Response, as_response, as_usage, tool_calls_in
+from cachewhy.ingest.apis.usage import call_from, tier_named
 from cachewhy.ingest.completion import end_user_named
 from cachewhy.ingest.documents import first_byte
 from cachewhy.ingest.formats.base import UNUSABLE, Format
@@ -54,8 +54,8 @@ class LiteLlm(Format):
         call.tier = call.tier or tier_named(answer.service_tier or _billed_tier(row, metadata))
         call.tool_calls = tool_calls_in(answer.choices) if answer.choices else None
         call.started_at = row.time("start_time")
-        call.duration_ms = elapsed_ms(call.started_at, row.time("end_time"))
-        first_token_ms = elapsed_ms(call.started_at, row.time("completion_start_time"))
+        call.duration_ms = elapsed_ms(call.started_at, row.time_if_any("end_time"))
+        first_token_ms = elapsed_ms(call.started_at, row.time_if_any("completion_start_time"))
         call.first_token_ms = None if first_token_ms == call.duration_ms else first_token_ms
         call.scope = call.route = row.text("model_id")
         call.api_key = key_name(metadata.text("user_api_key_alias", "user_api_key_hash") or row.text("api_key"))
@@ -114,7 +114,7 @@ def _call(row: Row, metadata: Row) -> Call:
         }
         logged.setdefault("cache_read_input_tokens", row.count("cache_read_tokens"))
         logged.setdefault("cache_creation_input_tokens", row.count("cache_write_tokens"))
-    usage = msgspec.convert(logged, Usage, strict=False)
+    usage = as_usage(logged)
     read, write = usage.cache_read_input_tokens or 0, usage.cache_creation_input_tokens or 0
     # For five months of 2025, LiteLLM left Anthropic's writes out of prompt_tokens.
     lacks_writes = usage.prompt_tokens is not None and read <= usage.prompt_tokens < read + write

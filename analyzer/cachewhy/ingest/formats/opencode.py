@@ -37,7 +37,7 @@ class OpenCode(Format):
         call.request_id, call.model = message.text("id"), message.text("modelID")
         call.provider = known_provider(message.text("providerID"))
         call.started_at = times.time("created")
-        call.duration_ms = elapsed_ms(call.started_at, times.time("completed"))
+        call.duration_ms = elapsed_ms(call.started_at, times.time_if_any("completed"))
         call.conversation, call.service = message.text("sessionID"), "OpenCode"
         call.client, call.agent = "opencode", message.text("agent", "mode")
         folders = message.row("path")

@@ -16,7 +16,7 @@ from cachewhy.ingest.formats.fields import INPUTS, Columns, columns_in, describe
 from cachewhy.ingest.formats.table_totals import Counted, RunningSum, are_totals, bucket_of, is_doubtful, period_seconds
 from cachewhy.ingest.rows import Row
 from cachewhy.ingest.sources import Source
-from cachewhy.times import elapsed_ms, seconds, seconds_if_any
+from cachewhy.times import elapsed_ms, seconds
 from cachewhy.words import shortened
 
 _MOST_DOUBTS = 3
@@ -154,7 +154,7 @@ def _describe(call: Call, row: Row, has: Columns) -> None:
         hour = _HOUR_OF_THE_DAY.fullmatch(row.text("hour") or "")
         call.started_at += int(hour[1]) * _HOUR if hour else 0
     if not call.duration_ms and "ended_at" in has:
-        call.duration_ms = elapsed_ms(call.started_at, seconds_if_any(row.get(*has["ended_at"])))
+        call.duration_ms = elapsed_ms(call.started_at, row.time_if_any(*has["ended_at"]))
 
 
 def _add_reasoning(call: Call, given: int, row: Row, has: Columns) -> None:
