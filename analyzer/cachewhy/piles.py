@@ -52,7 +52,8 @@ class Pile:
         held, self._held = stacked(self._held, {}), []
         for part in held.iter_slices(max(1, len(held) // max(1, 2 * self._held_load // WINDOW_LOAD) + 1)):
             self._files.append(self.folder / f"{uuid4()}.arrow")
-            part.write_ipc(self._files[-1], compression="lz4")
+            # Written by Python, whose error for a full disk says what it is.
+            self._files[-1].write_bytes(part.write_ipc(None, compression="lz4").getbuffer())
         self._held_load = 0
 
     def parts(self) -> Iterator[pl.DataFrame]:

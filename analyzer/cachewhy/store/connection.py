@@ -96,12 +96,12 @@ class Connection:
             result = self.duckdb.sql(query, params=parameters or None)
             return pl.DataFrame(None if result is None else polars_friendly(result))
 
-    def frames(self, query: str) -> Iterator["pl.DataFrame"]:
+    def frames(self, query: str, /, **given: Any) -> Iterator["pl.DataFrame"]:
         """The result in parts, as it comes. The first is empty."""
         import polars as pl
 
-        with self._bound({}):
-            if (result := self.duckdb.sql(query)) is None:
+        with self._bound(given) as parameters:
+            if (result := self.duckdb.sql(query, params=parameters or None)) is None:
                 raise StoreError("The query is empty, or gives no rows to write.")
             rows = pl.scan_arrow_c_stream(polars_friendly(result))
             yield rows.collect_schema().to_frame()
@@ -109,6 +109,14 @@ class Connection:
                 yield from rows.collect_batches(chunk_size=ROW_GROUP_ROWS)
             except pl.exceptions.PolarsError as error:
                 raise StoreError(str(error).removeprefix("got external error: ")) from None
+
+    def sparse_frame(self, query: str, /, **given: Any) -> "pl.DataFrame":
+        """For many calls at once. The columns that hold only nulls take no memory, and names are kept as categories."""
+        from cachewhy.frames import stacked, with_categories
+
+        parts = map(with_categories, self.frames(query, **given))
+        columns = next(parts).schema
+        return stacked(parts, columns).select(columns.names())
 
     def insert(self, table: str, frame: "pl.DataFrame") -> None:
         """Columns that hold only nulls are left to their default, which is faster and needs no type."""

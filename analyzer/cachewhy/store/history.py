@@ -77,7 +77,8 @@ def context_calls(
     stored: Connection, window: Window, replay_from: float, judges_all: bool, fresh: pl.DataFrame, blocks: pl.Series
 ) -> pl.DataFrame:
     """See queries/context.sql. `blocks` are those of the calls to judge."""
-    return stored.frame(
+    fetch = stored.sparse_frame if stored.is_long_draft else stored.frame
+    return fetch(
         query("context"),
         fresh=fresh.select(_LOOKED_UP_BY).unique(),
         fresh_blocks=blocks.to_frame(),
