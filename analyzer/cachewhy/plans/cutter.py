@@ -22,7 +22,7 @@ from cachewhy.plans.stencil import (
     sentences,
     text_of,
 )
-from cachewhy.prompts.layout import FORM_MASK, KIND_MASK, MESSAGE_FIELDS, TEXT, TOOL
+from cachewhy.prompts.layout import FORM_MASK, KIND_MASK, MESSAGE_FIELDS, TEXT, TOOL, TOOL_RESULT, TOOL_USE
 from cachewhy.prompts.pages import Texts
 
 CHANCE_BYTES = 200  # a slot's value can hold this much of the fixed text by chance
@@ -76,7 +76,7 @@ class Cutter:
         stencil, block_id, traits = self.stencil, request.ids[block], request.traits[block]
         size, anchor = request.sizes_to[block + 1] - request.sizes_to[block], hashed(b"block %d" % position)
         is_fixed = traits & FORM_MASK == TOOL or block_key(block_id) in stencil.fixed_blocks
-        if not is_fixed and traits & FORM_MASK == MESSAGE_FIELDS:  # they cannot be moved
+        if not is_fixed and (traits & FORM_MASK == MESSAGE_FIELDS or traits & KIND_MASK in (TOOL_USE, TOOL_RESULT)):
             return (Piece(block_id, size, UNKNOWN, key=FIELDS_KEY),)
         is_cut = traits & KIND_MASK == TEXT and (position > 0 or stencil.cuts_messages)
         if is_cut and (not is_fixed or stencil.common_end):

@@ -79,7 +79,10 @@ class _Search:
             )
         for habit in self._likely_habits(is_last_resort=True):
             steady = replace(best, habits=(*best.habits, habit))
-            if self._usd(best) - min(self._usd(steady), self._usd(Plan(habits=(habit,)))) > LAST_RESORT_SHARE * logged:
+            enough = self._usd(best) - LAST_RESORT_SHARE * logged
+            if self._usd(steady) < enough:
+                best = steady  # with the markers that `apply` can set today
+            elif self._usd(Plan(habits=(habit,))) < enough:
                 best = self._with_best_marks(steady)
         return best
 

@@ -10,7 +10,7 @@ from cachewhy.prompts.layout import OPENS_MESSAGE
 
 UNKNOWN = 999  # the rank of text that the stencil has never seen. It stays where it is
 FIXED_KEY = 0
-FIELDS_KEY = 1  # of a message's other fields, such as its tool calls. They are no slot, and never move
+FIELDS_KEY = 1  # of tool calls, their results and a message's other fields. They are no slot, and never move
 SENTENCE_ENDS = (b"\n", b". ", b"? ", b"! ", "。".encode())
 _CUT = b"\xff"  # occurs in no UTF-8
 _ZEROS = bytes.maketrans(b"123456789", b"000000000")

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import msgspec
 from msgspec.structs import replace
 
-from cachewhy.causes import CAUSE_OF_HABIT
+from cachewhy.causes import CAUSE_OF_HABIT, HABITS
 from cachewhy.causes.cause import Profile
 from cachewhy.plans.plan import AS_LOGGED, NOWHERE, Plan
 from cachewhy.plans.search import HAIR
@@ -85,12 +85,12 @@ def causes_cured(step: Step) -> list[str]:
 
 def _changes(plan: Plan) -> Iterator[tuple[str, Plan, Plan]]:
     """Each kind of change in the plan, the plan up to it, and the whole plan without it."""
+    last_resorts = [habit for habit in plan.habits if HABITS[habit].is_last_resort]
     so_far = AS_LOGGED
-    for habit in plan.habits:
-        so_far = replace(so_far, habits=(*so_far.habits, habit))
-        yield habit, so_far, replace(plan, habits=tuple(other for other in plan.habits if other != habit))
-    for kind, fields in _FIELDS.items():
-        without = replace(plan, **{name: getattr(AS_LOGGED, name) for name in fields})
-        if without != plan:
-            so_far = replace(so_far, **{name: getattr(plan, name) for name in fields})
+    for kind in (*(habit for habit in plan.habits if habit not in last_resorts), *_FIELDS, *last_resorts):
+        if kind in HABITS:
+            so_far = replace(so_far, habits=(*so_far.habits, kind))
+            yield kind, so_far, replace(plan, habits=tuple(other for other in plan.habits if other != kind))
+        elif (without := replace(plan, **{name: getattr(AS_LOGGED, name) for name in _FIELDS[kind]})) != plan:
+            so_far = replace(so_far, **{name: getattr(plan, name) for name in _FIELDS[kind]})
             yield kind, so_far, without
