@@ -125,6 +125,13 @@ def strays_on_each_day_and_then_a_fault(log):
         log.ask(number // 60 * DAY + number % 60 * 280, has_clock=number % 30 == 5 or number >= 300)
 
 
+@finds([])
+def read_beyond_the_estimated_place_of_a_difference(log):
+    rest = log.prose(2000)
+    for number, read in enumerate((0, 2304)):
+        log.state(20 * number, chat("gpt-5", f"{log.rules} Session {number} {rest}", "Why?"), read, plain=4000 - read)
+
+
 @pytest.fixture(scope="module")
 def logs(tmp_path_factory):
     return feed_logs(Tool(tmp_path_factory.mktemp("breaks")), {name: case[0] for name, case in CASES.items()})
@@ -146,6 +153,10 @@ def test_a_side_call_saves_the_reads_of_its_history(logs):
     (finding,) = own_findings(logs, "summariser_with_instructions_of_its_own")
     history_tokens = logs.value("select sum(prompt_tokens) from templates where name like '% summariser'")
     assert finding["saving_usd"] == pytest.approx(history_tokens * (2 - 0.5) / 1e6, rel=0.06)
+
+
+def test_a_difference_is_never_placed_within_what_was_read(logs):
+    assert logs.value("select min(token_index - read_tokens) from divergences join requests using (request_id)") == 0
 
 
 def test_a_saving_shrinks_with_a_billed_cost_below_list(tool):

@@ -157,7 +157,8 @@ class Diagnosis:
             verdict.idle_seconds = _idle_seconds(call, earlier.latest if is_shared else reference)
         if (place := loss.divergence) and (compared := situation.comparison):
             verdict.path, verdict.change, verdict.was, verdict.now, verdict.char_offset, verdict.caret, _ = place
-            verdict.token_index = compared.lead_tokens if place.char_offset is None else compared.position_in_text()
+            estimate = compared.lead_tokens if place.char_offset is None else compared.position_in_text()
+            verdict.token_index = max(estimate, call.read_tokens)  # all that was read lies before the difference
             if place.change == "history_truncated" and verdict.added_blocks is None:  # a history in one string
                 verdict.added_blocks, verdict.passing_blocks = len(request.ids) - compared.block, 0
                 verdict.thread_id = self._verdicts[compared.reference.call].thread_id
