@@ -175,3 +175,11 @@ def test_a_stray_time_is_flagged_until_other_calls_catch_up(tool, second):
 def test_the_first_calls_after_a_usual_night_are_not_stray(tool):
     tool.feed([*(row(day * 86_400 + n * 1800) for day in range(3) for n in range(16)), row(3 * 86_400)])
     assert tool.value("select count(*) from requests where has_stray_time") == 0
+
+
+def test_an_export_that_gains_renumbers_or_loses_its_ids_counts_once(tool):
+    for first_id in (None, 1, 2, None):
+        tool.feed([row(number, 2000 + number, id=first_id and first_id + number) for number in range(4)])
+        assert tokens(tool) == [2000, 2001, 2002, 2003]
+    tool.feed([row(number, 2000 + number, id=f"r{number}") for number in range(4)], "other.jsonl")
+    assert "id-less table and table logs seem to hold the same 4" in " ".join(tool.cli("report").stdout.split())

@@ -26,6 +26,7 @@ FORMER_NAME = "{} (as of run {})"
 FORMER_PATTERN = r" \(as of run \d+\)$"
 PLACE = ("source_file", "source_line")
 _OF_STORED = ("request_id", "call_no", "started_at", *PLACE)
+_DAY = 86_400
 _NOT_CONTENT = ("request_id", "flags", "has_text", "read_no", *PLACE)
 
 
@@ -193,7 +194,16 @@ def _corrected(records: pl.DataFrame) -> pl.Series:
     is_only_loss = c("is_last") & (pl.len().over("source_file") == 1)
     completed = missing.filter(is_only_loss).join(unmatched, on=PLACE, suffix="_now")
     is_cut = IS_ANONYMOUS | c("logged_id_now").str.starts_with(c("logged_id"))
-    return pl.concat([in_its_stead["order"], completed.filter(is_cut)["order"]])
+    return pl.concat([in_its_stead["order"], completed.filter(is_cut)["order"], _renumbered(missing, unmatched)])
+
+
+def _renumbered(missing: pl.DataFrame, unmatched: pl.DataFrame) -> pl.Series:
+    """The `order` of the rows that an export now has with an id, without one, or under another row number."""
+    said = ["source_file", "started_at", "model", "prompt_tokens", "output_tokens"]
+    has_times_of_day = (c("started_at") % _DAY != 0).any().over("source_file")  # a bare date says too little
+    missing = missing.filter(IS_ANONYMOUS | (c("own_second").is_not_null() & has_times_of_day)).drop_nulls("started_at")
+    missing, unmatched = (side.with_columns(repeat=pl.int_range(pl.len()).over(said)) for side in (missing, unmatched))
+    return missing.join(unmatched, on=[*said, "repeat"], how="semi", nulls_equal=True)["order"]
 
 
 def _fullest_first(records: pl.DataFrame) -> pl.DataFrame:

@@ -157,7 +157,7 @@ def notes(stored: Connection, totals: Totals, templates: list[Row], coverage: Co
         for key, wording in wordings.items()
         if counts[key]
     ]
-    if len(coverage["formats"]) > 1 and totals["requests"]:
+    if totals["requests"]:
         for formats, calls in figures.double_logging(stored):
             found.append(
                 f"{' and '.join(formats)} logs seem to hold the same {calls:,} calls under different ids, so they are "
