@@ -44,6 +44,14 @@ def test_a_clock_between_two_scripts_is_placed_by_tokens(tool, lead, rest):
     assert share == pytest.approx(count_tokens(lead) / count_tokens(texts[0]), rel=0.02)
 
 
+def test_a_change_is_not_placed_inside_the_logged_read(tool):
+    texts = (f"{RULES}\nNow: {clock(START + 30 * n)}\n{RULES}" for n in range(3))
+    bodies = ({"model": "gpt-4o", "messages": [{"role": "system", "content": text}]} for text in texts)
+    reads = [{"cached_tokens": tokens} for tokens in (0, 3200, 3200)]
+    tool.feed(logged(n, body, prompt_tokens=6000, prompt_tokens_details=reads[n]) for n, body in enumerate(bodies))
+    assert maps(tool)[-1].first_difference.start == 3200
+
+
 def test_a_call_without_cache_counts_is_drawn_to_its_total(tool):
     body = {"model": "gpt-4o", "messages": [{"role": "system", "content": RULES}]}
     tool.feed([logged(0, body, prompt_tokens=3000, completion_tokens=5)])

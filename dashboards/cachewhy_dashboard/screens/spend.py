@@ -11,7 +11,7 @@ from cachewhy_dashboard.answers.spend import CHARTED_PARTS, SOURCES, Part, break
 from cachewhy_dashboard.answers.waterfall import waterfall
 from cachewhy_dashboard.paging import paged
 
-PAGE_ROWS = 50
+PAGE_ROWS = 12  # so that the comparison below stays near
 LENGTHS = {"24h": "The newest 24 hours", "7d": "The newest 7 days", "30d": "The newest 30 days"}
 
 within = filters.selection()
