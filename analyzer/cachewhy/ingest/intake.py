@@ -10,7 +10,7 @@ import polars as pl
 from cachewhy.call_frames import BUCKET_COLUMNS, CALL_COLUMNS, PROMPT_COLUMNS
 from cachewhy.calls import IMPOSSIBLE_OUTPUT
 from cachewhy.config import Config
-from cachewhy.frames import stacked, with_categories, with_empty
+from cachewhy.frames import NAME_COLUMNS, stacked, with_categories, with_empty
 from cachewhy.ingest.batch import Parsed, Tally
 from cachewhy.ingest.formats import FORMATS, Format
 from cachewhy.ingest.formats.trees import SPAN_COLUMNS, spans_of
@@ -26,7 +26,9 @@ _PLACE_COLUMNS = {"source_file": pl.Categorical(), "format": pl.Categorical()}
 _ONLY_FOR_FORMATS = ("link", "convention", "counted_by")
 STORED_COLUMNS = [name for name in (*CALL_COLUMNS, *PROMPT_COLUMNS, *_PLACE_COLUMNS) if name not in _ONLY_FOR_FORMATS]
 _READ_COLUMNS = {**CALL_COLUMNS, **PROMPT_COLUMNS, **_PLACE_COLUMNS, "read_no": pl.Int64()}
-_KEPT_COLUMNS = with_categories(pl.DataFrame(schema=_READ_COLUMNS)).select(*STORED_COLUMNS, "read_no").schema
+_KEPT_COLUMNS = {
+    name: pl.Categorical() if name in NAME_COLUMNS else _READ_COLUMNS[name] for name in (*STORED_COLUMNS, "read_no")
+}
 _COMBINED = [format_ for format_ in FORMATS if format_.combine is not Format.combine]
 _IMPOSSIBLE = "{:,} input tokens are impossible for one call; if it is a total, pass --field requests=COLUMN"
 _IMPOSSIBLE_NOTE = (
