@@ -184,10 +184,11 @@ def _advise_on_text(evidence: Evidence) -> str:
     return "Build this text once, so that it is the same on every request, and send what changes in the newest message."
 
 
-def _differs_in_small_things(calls: Sequence[Judged]) -> bool:
-    """Other text, such as a tenant's profile or sampled examples, is meant to differ."""
-    changes = [verdict.change for _, verdict in calls if verdict.cause == CAUSE.slug]
-    return recurs(CAUSE.slug, calls) and 4 * changes.count("text") < len(changes)
+def _differs_needlessly(calls: Sequence[Judged]) -> bool:
+    """Whole passages, such as a tenant's profile, are meant to differ between conversations, but not within one."""
+    changed = [verdict for _, verdict in calls if verdict.cause == CAUSE.slug]
+    meant = sum(verdict.change == "text" and verdict.added_blocks is None for verdict in changed)
+    return recurs(CAUSE.slug, calls) and 4 * meant < len(changed)
 
 
 def _with_steady_text(_: Profile) -> Edit:
@@ -224,7 +225,7 @@ CAUSE = Cause(
         Habit("fixed-tools", _advise_on_tools, _with_all_tools, _has_several_tool_sets),
         Habit("same-head", _advise_on_side_call, _with_same_head, _has_side_calls),
         Habit("keep-history", _advise_on_history, _with_history_kept, _has_turns_behind_a_change),
-        Habit("steady-text", _advise_on_text, _with_steady_text, _differs_in_small_things, is_last_resort=True),
+        Habit("steady-text", _advise_on_text, _with_steady_text, _differs_needlessly, is_last_resort=True),
     ),
     what_ifs=("stable-prefix", "stable-prefix-long-ttl", "sort-tools"),
     diagnostics=("system_changed", "tools_changed", "messages_changed", "input_changed"),
