@@ -74,7 +74,9 @@ def update_findings(store: Connection, changed: Changed, calls: StoredCalls, con
         if len(templates) == 1 and templates[0] in huge:
             _update_by_eras(store, templates, changed, calls, config, workers)
         else:
-            _store(store, templates, assess(store, templates, changed.since, calls, config, workers), changed, config)
+            assessed = assess(store, templates, changed.since, calls, config, workers)
+            _store(store, templates, assessed, changed, config, workers)
+            del assessed  # before the next is worked out
         store.free_memory()
 
 
@@ -119,9 +121,11 @@ def assess(
     return Assessment(phased, planned, saved, rows, findings, figures_of(findings, rows, phased))
 
 
-def _store(store: Connection, templates: list[str], assessed: Assessment, changed: Changed, config: Config) -> None:
+def _store(
+    store: Connection, templates: list[str], assessed: Assessment, changed: Changed, config: Config, workers: Workers
+) -> None:
     findings, figures = assessed.findings, assessed.figures
-    wordings = word_findings(store, findings, figures, assessed.layouts, config)
+    wordings = word_findings(store, findings, figures, assessed.layouts, config, workers=workers)
     stored = list(_as_stored(findings, figures, wordings, plans.findings_of(store, templates), changed))
     _store_plans(store, templates, _stored_layouts(assessed), stored)
     _store_savings(store, assessed.saved, _savings(assessed), [finding.finding_id for finding in stored])
