@@ -2,7 +2,6 @@
 
 import msgspec
 
-from cachewhy.cache.model import ESTIMATE_ERROR
 from cachewhy.cache.positions import token_position
 from cachewhy.cache.request import Request
 from cachewhy.causes.references import Turn
@@ -47,9 +46,7 @@ class Comparison(msgspec.Struct, gc=False):
         was, now = (
             role_and_body(self.texts(one.ids[self.block]) or b"\0")[1] for one in (self.reference, self.request)
         )
-        position = token_position(self.request, self.block, now, common_prefix(was, now))
-        read = self.request.call.read_tokens  # an estimate a little short of the logged read is put right by it
-        return read if (1 - ESTIMATE_ERROR) * read < position < read else position
+        return token_position(self.request, self.block, now, common_prefix(was, now))
 
     def _is_window(self) -> bool:
         """Whether the differing block is a history kept in one string, whose start was cut off."""
