@@ -103,6 +103,15 @@ def test_a_log_that_is_corrected_and_then_rotated(compare, records):
     compare(steps)
 
 
+def test_an_export_that_gains_its_ids(compare, records):
+    def steps(tool):
+        tool.feed([record | {"response": record["response"] | {"id": None}} for record in records])
+        tool.feed(records)
+        assert tool.value("select count(*) from requests") == len(records)
+
+    compare(steps)
+
+
 def test_a_run_that_fails_in_its_last_step_stores_no_window(tool, records, monkeypatch):
     tool.feed(records[:20])
     before = everything(tool)

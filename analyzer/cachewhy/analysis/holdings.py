@@ -26,6 +26,7 @@ FORMER_NAME = "{} (as of run {})"
 FORMER_PATTERN = r" \(as of run \d+\)$"
 PLACE = ("source_file", "source_line")
 _OF_STORED = ("request_id", "call_no", "started_at", *PLACE)
+_SAID_BY_A_ROW = ("started_at", "model", "prompt_tokens", "output_tokens")
 _DAY = 86_400
 _NOT_CONTENT = ("request_id", "flags", "has_text", "read_no", *PLACE)
 
@@ -97,7 +98,8 @@ def corrected_in(shares: Iterable[Matched]) -> pl.Series:
     """For `holdings_of`, where logs are matched in several shares."""
     name = pl.when(c("is_missing") | c("is_unmatched")).then("logged_id")
     states = ("is_stored", "is_outdated", "is_missing", "is_unmatched")
-    kept = ("order", c("source_file").cast(pl.Categorical), "source_line", "started_at", name, *states)
+    place = (c("source_file").cast(pl.Categorical), "source_line")
+    kept = ("order", *place, name, "own_second", *_SAID_BY_A_ROW, *states)
     return _corrected(pl.concat(one.records.select(kept) for one in shares if one.records is not None))
 
 
@@ -199,7 +201,7 @@ def _corrected(records: pl.DataFrame) -> pl.Series:
 
 def _renumbered(missing: pl.DataFrame, unmatched: pl.DataFrame) -> pl.Series:
     """The `order` of the rows that an export now has with an id, without one, or under another row number."""
-    said = ["source_file", "started_at", "model", "prompt_tokens", "output_tokens"]
+    said = ["source_file", *_SAID_BY_A_ROW]
     has_times_of_day = (c("started_at") % _DAY != 0).any().over("source_file")  # a bare date says too little
     missing = missing.filter(IS_ANONYMOUS | (c("own_second").is_not_null() & has_times_of_day)).drop_nulls("started_at")
     missing, unmatched = (side.with_columns(repeat=pl.int_range(pl.len()).over(said)) for side in (missing, unmatched))
