@@ -56,6 +56,7 @@ class Bench:
             base, own = parse_only(folder), run()
             return own.seconds / base.seconds, own.seconds, own.peak_mb
 
+        parse_only(folder)  # brings the logs into the page cache, or the first ratio would flatter us
         ratio, seconds, peak_mb = median(self.runs, pair)
         return f"{ratio:.2f}x", f"{seconds:.1f} s", f"{peak_mb:,.0f} MB"
 

@@ -13,6 +13,7 @@ from typing import NamedTuple
 import psutil
 
 CACHEWHY = [str(Path(sys.executable).with_name("cachewhy"))]
+_FOUND_A_FAULT = 3  # the exit status of a `check` that did its work
 _PARSE_ONLY = """
 import json, pathlib, sys
 for path in pathlib.Path(sys.argv[1]).rglob("*.jsonl"):
@@ -39,7 +40,7 @@ def timed(command: Sequence[object], environment: dict[str, str] | None = None) 
                 peak = max(peak, sum(one.memory_info().rss for one in alive))
             looks += 1
             time.sleep(0.02)
-    if process.returncode:
+    if process.returncode not in (0, _FOUND_A_FAULT):
         raise SystemExit(f"{' '.join(arguments)} exited with status {process.returncode}")
     return Timing(time.perf_counter() - start, peak / 1e6)
 
