@@ -12,9 +12,7 @@ from cachewhy.plans.frameworks import find_framework
 from cachewhy_samples.writing import START, write_log
 
 TOTALS = """
-    select
-        count(*), sum(uncached_tokens), sum(read_tokens), sum(write_tokens), sum(output_tokens),
-        round(sum(cost_usd), 8)
+    select count(*), sum(uncached_tokens), sum(read_tokens), sum(write_tokens), sum(output_tokens), sum(cost_usd)
     from requests
 """
 each_application = pytest.mark.parametrize("application", APPLICATIONS, ids=lambda application: application.name)
@@ -66,8 +64,8 @@ def test_each_log_gives_the_wires_answer_and_the_fix_saves_what_was_predicted(ap
 
     wire = answers["wire"]
     for kind, answer in answers.items():
-        assert answer.totals_before == wire.totals_before, kind
-        assert answer.totals_of_both == wire.totals_of_both, kind
+        assert answer.totals_before == pytest.approx(wire.totals_before, rel=1e-9), kind
+        assert answer.totals_of_both == pytest.approx(wire.totals_of_both, rel=1e-9), kind
         assert answer.cause == application.cause, kind
         assert wire.saved_usd == pytest.approx(answer.predicted_usd, rel=0.1), kind
         assert answer.statuses == {"resolved"}, kind

@@ -31,9 +31,9 @@ def add_day(folder, number, is_broken=False, **more):
 def results(tool):
     """What must not depend on how the runs went."""
     return (
-        tool.rows("select request_id, cause, round(cost_usd, 9), round(wasted_write_usd, 9) from requests order by 1"),
+        tool.figures("select request_id, cause, cost_usd, wasted_write_usd from requests order by 1"),
         tool.rows("select request_id, path, char_offset, was, now from divergences order by 1"),
-        tool.rows("select cause, requests, round(saving_usd, 6) from findings order by 1"),
+        tool.figures("select cause, requests, saving_usd from findings order by 1"),
         tool.rows("select records, requests from sources order by all"),
     )
 

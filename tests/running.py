@@ -1,5 +1,6 @@
 """Drives the product on a database in a scratch folder."""
 
+import math
 import subprocess
 import sys
 from pathlib import Path
@@ -11,6 +12,19 @@ from cachewhy_samples.writing import write_log
 
 ROOT = Path(__file__).resolve().parents[1]
 COMMAND = [sys.executable, "-m", "cachewhy"]
+
+
+class Figure(float):
+    """Equal to any float that differs only as sums do when they are taken in another order.
+
+    Rounding cannot stand in for this: prices are decimals, so a sum often lies right on a tie.
+    """
+
+    def __eq__(self, other):
+        return isinstance(other, float) and math.isclose(self, other, rel_tol=1e-9, abs_tol=1e-12)
+
+    def __ne__(self, other):
+        return not self == other
 
 
 class Tool:
@@ -27,6 +41,10 @@ class Tool:
 
     def rows(self, query):
         return cachewhy.sql(query, db=self.db).rows()
+
+    def figures(self, query):
+        """Rows to compare with those of another database."""
+        return [tuple(Figure(one) if isinstance(one, float) else one for one in row) for row in self.rows(query)]
 
     def records(self, query):
         return cachewhy.sql(query, db=self.db).to_dicts()

@@ -88,7 +88,7 @@ def test_same_traffic_gives_the_same_findings_in_every_format_that_keeps_bodies(
         tool.analyze(WRITERS[name](records, tool.folder / "log"))
         found[name] = (
             tool.rows("select cause, requests, round(saving_usd, 2), status from findings order by all"),
-            tool.rows("select request_id, cause, unread_write_tokens, round(cost_usd, 6) from requests order by all"),
+            tool.figures("select request_id, cause, unread_write_tokens, cost_usd from requests order by all"),
             tool.rows("select request_id, reference_request_id, change, char_offset from divergences order by all"),
         )
     assert [cause for cause, *_ in found["exchange"][0]] == ["prefix_changed", "prefix_changed", "ttl_expired"]

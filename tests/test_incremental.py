@@ -18,11 +18,11 @@ from cachewhy_samples.writing import Writer, json_lines, write_log
 
 VERDICTS = """
     select request_id, cause, reference_request_id, prompt_tokens, unread_write_tokens, pending_write_tokens,
-        round(cost_usd, 9), round(wasted_write_usd, 9), path, char_offset, change
+        cost_usd, wasted_write_usd, path, char_offset, change
     from requests left join (select * exclude (reference_request_id) from divergences) using (request_id)
     order by request_id"""
 STREAKS = "select kind, first_request_id, requests from streaks order by all"
-FINDINGS = "select cause, requests, round(saving_usd, 6), status = 'resolved' from findings order by all"
+FINDINGS = "select cause, requests, saving_usd, status = 'resolved' from findings order by all"
 VERSIONS = "select first_request_id, version, requests from versions order by all"
 
 
@@ -39,7 +39,7 @@ def results(tool):
         tool.rows("select request_id from requests where unread_write_tokens + pending_write_tokens > write_tokens")
         == []
     )
-    return [tool.rows(query) for query in (VERDICTS, STREAKS, FINDINGS, VERSIONS)]
+    return [tool.figures(query) for query in (VERDICTS, STREAKS, FINDINGS, VERSIONS)]
 
 
 @pytest.fixture(scope="module", params=["bodies", "usage only"])

@@ -14,7 +14,7 @@ from cachewhy_samples.writing import CLAUDE
 APPLICATIONS = [RandomApplication(seed) for seed in range(16)]
 EACH = pytest.mark.parametrize("application", APPLICATIONS, ids=lambda one: one.name)
 VERDICTS = "select request_id, cause, lost_tokens, unread_write_tokens, thread_id from requests order by request_id"
-FINDINGS = "select template, cause, requests, round(saving_usd, 6), first_seen_at from findings order by all"
+FINDINGS = "select template, cause, requests, saving_usd, first_seen_at from findings order by all"
 
 
 @pytest.fixture(scope="module")
@@ -89,7 +89,7 @@ def test_split_runs_equal_one_run(records, whole, tool):
     for number, start in enumerate(range(0, len(records), step := len(records) // 5 + 1)):
         tool.feed(records[start : start + step], f"part-{number}.jsonl")
     assert tool.rows(VERDICTS) == whole.rows(VERDICTS)
-    assert tool.rows(FINDINGS) == whole.rows(FINDINGS)
+    assert tool.figures(FINDINGS) == whole.figures(FINDINGS)
 
 
 def test_without_bodies_a_miss_has_the_same_cause_or_none(records, whole, tool):

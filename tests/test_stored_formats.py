@@ -16,7 +16,7 @@ from cachewhy_samples.writing import START, Writer
 
 STORED = sorted((ROOT / "tests" / "stored").glob("format-*.duckdb.zst"))
 TRAFFIC = list(exchanges(story.support_triage(Writer("stored"), hours=1, broken_from=START + 600)))
-FIGURES = "select request_id, cause, prompt_tokens, round(wasted_write_usd, 9) from requests order by request_id"
+FIGURES = "select request_id, cause, prompt_tokens, wasted_write_usd from requests order by request_id"
 
 
 @pytest.fixture(params=STORED, ids=lambda path: path.name)
@@ -42,7 +42,7 @@ def test_it_takes_new_calls_and_keeps_its_ids_and_text(old, tmp_path):
     old.feed(TRAFFIC[len(TRAFFIC) // 2 :])
     fresh = Tool(tmp_path / "fresh")
     fresh.feed(TRAFFIC)
-    assert old.rows(FIGURES) == fresh.rows(FIGURES)
+    assert old.figures(FIGURES) == fresh.figures(FIGURES)
     assert old.rows("select finding_id, template_id from findings") == ids
     first, last = (record["response"]["id"] for record in (TRAFFIC[0], TRAFFIC[-1]))
     assert "Current time" in cachewhy.explain(first, last, db=old.db)["now"][0]
