@@ -1,9 +1,12 @@
 import pytest
-from nights import add_day, day
+from nights import DAY, add_day, day
 
 from cachewhy.config import Budget
 from cachewhy.store.database import writing
-from cachewhy_samples.writing import write_log
+from cachewhy_samples.writing import START, clock, write_log
+
+LIMITS = {"min_hit_ratio": 0.8, "max_waste_usd": 0.01, "max_new_finding_usd": 0.1}
+CENTURY = 36_500 * DAY
 
 
 def broken(tool, *paths, **budget):
@@ -56,6 +59,55 @@ def test_a_stray_time_does_not_move_the_period(tool, stray):
     assert broken(tool, log, **limits) == list(limits)
     printed = " ".join(tool.cli("report").stdout.split())
     assert f"such as {stray[:10]}" in printed and stray[:10] not in printed.partition("Files:")[0]
+
+
+def dated(records, first_second, gap=60):
+    return [record | {"timestamp": clock(START + first_second + gap * n)} for n, record in enumerate(records)]
+
+
+@pytest.mark.parametrize("is_faulty", [True, False])
+@pytest.mark.parametrize(
+    ("calls", "ahead", "first_second", "gap"),
+    [(40, 30, 2 * DAY, 60), (8, 1, 2 * DAY, 60), (100, 30, 9000, 9000), (40, 100, CENTURY, 60), (150, 20, CENTURY, 60)],
+    ids=["thirty ahead", "one of nine", "a trickle without a gap", "most in the future", "some in the future"],
+)
+def test_healthy_calls_with_a_wrong_clock_hide_no_fault(tool, calls, ahead, first_second, gap, is_faulty):
+    wrong = dated(day(2, calls=ahead + 1)[1:], first_second, gap)
+    log = write_log(tool.folder / "log.jsonl", day(1, is_faulty, calls) + wrong)
+    assert broken(tool, log, **LIMITS) == list(LIMITS) * is_faulty
+
+
+@pytest.mark.parametrize("first_second", [CENTURY, 1000 - START])
+def test_faulty_calls_with_a_wrong_clock_are_not_left_out(tool, first_second):
+    earlier = day(1, calls=60) + day(3, calls=20)
+    log = write_log(tool.folder / "log.jsonl", earlier + dated(day(4, True), first_second))
+    assert broken(tool, log, min_hit_ratio=0.8, max_new_finding_usd=1) == ["min_hit_ratio", "max_new_finding_usd"]
+
+
+def test_a_doubt_about_the_clock_names_its_time_and_ends_once_traffic_is_back(tool):
+    (check,) = tool.feed(day(1, True) + day(4)[:15], budget=Budget(min_hit_ratio=0.8)).broken_budgets
+    assert not check.is_checked and clock(START + 39 * 60)[:16].replace("T", " ") in check.message
+    assert tool.feed(day(1, True) + day(4), budget=Budget(**LIMITS)).broken_budgets == []
+
+
+def test_a_usage_row_from_the_future_does_not_move_the_period(tool):
+    rows = ["date,model,requests,prompt_tokens,cached_tokens", "2026-12-01,gpt-4o,50,900000,0"]
+    (tool.folder / "totals.csv").write_text("\n".join([*rows, "2126-12-01,gpt-4o,50,9000000,8900000"]))
+    assert broken(tool, tool.folder / "totals.csv", min_hit_ratio=0.8) == ["min_hit_ratio"]
+
+
+def test_a_finding_of_under_a_day_is_held_to_its_pace_so_far(tool):
+    log = add_day(tool.folder, 1, is_broken=True)
+    assert broken(tool, log, max_new_finding_usd=100) == []
+    so_far = tool.value("select saving_usd from findings")
+    (check,) = tool.analyze(log, budget=Budget(max_new_finding_usd=4 * so_far)).broken_budgets
+    assert not check.is_checked and "at its pace so far" in check.message
+
+
+def test_a_finding_without_times_has_no_daily_cost_to_check(tool):
+    undated = [record | {"timestamp": None} for record in day(1, True)]
+    (check,) = tool.feed(undated, budget=Budget(max_new_finding_usd=100)).broken_budgets
+    assert "no times" in check.message
 
 
 @pytest.mark.parametrize("busy", ["logs2", "logs2/**/*.jsonl", "logs2*"])

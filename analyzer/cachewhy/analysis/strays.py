@@ -1,19 +1,22 @@
 """Finds stray times: the few calls that a wrong clock has put far before or after all the others."""
 
 import time
-from itertools import pairwise
+from bisect import bisect_right
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 import polars as pl
 
 from cachewhy.calls import STRAY_TIME
 
-_HOUR = 3600
+_HOUR, _DAY = 3600, 86_400
 _LEAST_GAP_SECONDS = 12 * _HOUR
 _TIMES_THE_USUAL_GAP = 1.5
 _FIRST_POSSIBLE = 1_577_836_800  # 2020, before any such API
 _FEW_CALLS, _MOST_CALLS = 3, 20
 _CALLS_PER_STRAY = 10  # so that a short log has none
+_DOUBTFUL_CALLS, _DOUBTFUL_SHARE = 50, 0.1  # the larger of the two may still be the work of one wrong clock
+_DOUBTFUL_LEAD = 0.75  # of a period: a clock that is less far ahead leaves enough of the real calls in it
 
 
 class Hour(NamedTuple):
@@ -43,13 +46,13 @@ def hours_of(calls: pl.DataFrame) -> list[Hour]:
 
 
 def usual_period(hours: list[Hour]) -> UsualPeriod:
+    """The period that is left without impossible times, and without a few calls beyond a wide gap at either end."""
     if not hours:
         return UsualPeriod()
     hours = sorted(hours)
     total = _calls(hours)
-    possible = [hour for hour in hours if _FIRST_POSSIBLE <= hour.first_at <= time.time() + 24 * _HOUR]
-    if _calls(possible) * 2 > total:
-        hours = _run_on(possible, hours)
+    if _calls(possible := _possible(hours)) * 2 > total:
+        hours = possible
     few = min(total // _CALLS_PER_STRAY, max(_FEW_CALLS, min(_MOST_CALLS, total // 100)))
     early, late = _outer_hours(hours, few), _outer_hours(hours[::-1], few)
     gaps = [later.first_at - earlier.last_at for earlier, later in pairwise(hours)]
@@ -60,11 +63,40 @@ def usual_period(hours: list[Hour]) -> UsualPeriod:
     return UsualPeriod(hours[first].first_at, max(hour.last_at for hour in hours[: last + 1]))
 
 
-def _run_on(possible: list[Hour], hours: list[Hour]) -> list[Hour]:
-    """With the later hours that follow without a gap, as in a generated log that runs past today."""
-    kept = list(possible)
+def earlier_ends(hours: list[Hour], period_seconds: float) -> list[float]:
+    """The times at which the traffic really ends if its newest calls have a wrong clock, although they are not stray.
+
+    That may be so where most calls lie in the future, and where a trickle of calls runs far ahead of the busy hours.
+    """
+    hours = sorted(hours)
+    newest_at = usual_period(hours).last_at
+    hours = [hour for hour in hours if hour.last_at <= newest_at]
+    if not (hours := _possible(hours) or hours):
+        return []
+    ends = (hours[-1].last_at, _end_before_trickle(hours, max(_LEAST_GAP_SECONDS, _DOUBTFUL_LEAD * period_seconds)))
+    return [end for end in ends if end is not None and end < newest_at]
+
+
+def _end_before_trickle(hours: list[Hour], least_lead_seconds: float) -> float | None:
+    """The time after which only a few calls follow, at under half the pace of the day before it."""
+    ends, calls_until = [hour.last_at for hour in hours], [0, *accumulate(hour.calls for hour in hours)]
+    drops = []
+    for number, end in enumerate(ends, 1):
+        lead, later = ends[-1] - end, calls_until[-1] - calls_until[number]
+        daily = calls_until[number] - calls_until[bisect_right(ends, end - _DAY)]
+        few = min(daily, daily * lead / _DAY / 2, max(_DOUBTFUL_CALLS, _DOUBTFUL_SHARE * daily))
+        if lead > least_lead_seconds and later < few:
+            suddenness = hours[number - 1].calls * (hours[number].first_at - end)  # a busy hour, then a long pause
+            drops.append((suddenness, end))
+    return max(drops)[1] if drops else None
+
+
+def _possible(hours: list[Hour]) -> list[Hour]:
+    """The hours from 2020 until tomorrow, and later ones that follow without a gap, as in a generated log."""
+    tomorrow = time.time() + _DAY
+    kept = [hour for hour in hours if _FIRST_POSSIBLE <= hour.first_at <= tomorrow]
     for hour in hours:
-        if hour > kept[-1] and hour.first_at - kept[-1].last_at <= _LEAST_GAP_SECONDS:
+        if kept and hour > kept[-1] and hour.first_at - kept[-1].last_at <= _LEAST_GAP_SECONDS:
             kept.append(hour)
     return kept
 

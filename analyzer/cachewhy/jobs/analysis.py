@@ -14,7 +14,8 @@ from cachewhy import __version__
 from cachewhy.config import Config, overridden
 from cachewhy.ingest.sources import Source, find_sources, without_login
 from cachewhy.jobs.alerts import queue_alerts
-from cachewhy.jobs.budgets import check_budgets, note_feeds
+from cachewhy.jobs.budgets import check_budgets
+from cachewhy.jobs.feeds import check_feeds, note_feeds
 from cachewhy.jobs.webhook import deliver_alerts
 from cachewhy.pipeline.backlog import Backlog, backlog_of, note_mapping
 from cachewhy.pipeline.companions import with_companions
@@ -85,7 +86,8 @@ def run(
             runs.set_settings_hash(store, " ".join(settings))
             runs.note_text_choice(store, bool(config.store_text))
             note_first_paces(store)
-            checks = check_budgets(store, config.budget, note_feeds(store, paths, logs_with_calls))
+            checks = check_feeds(note_feeds(store, paths, logs_with_calls), config.budget)
+            checks += check_budgets(store, config.budget)
             queue_alerts(store, config.alerts, checks, run_id)
         outcome.broken_budgets = [check for check in checks if check.is_broken and check.is_budget]
         outcome.warnings[:0] = deliver_alerts(writer, config.alerts)

@@ -1,16 +1,21 @@
--- One row: the fields of store.budgets.Spending, for the $seconds up to the newest call whose time is not stray.
+-- One row: the fields of store.budgets.Spending, for the $seconds up to $until, or else up to the newest call whose time
+-- is not stray. $with_strays adds the calls whose time is later still, or before 2020.
 -- Aggregate exports stand in where there are no calls, or where they go on for a whole period after the last call.
 with newest as (
     select
-        (select max(usual_time(started_at, flags)) from internal.calls) as call_at,
-        (select max(ended_at) from selected_buckets) as export_at,
+        coalesce($until, (select max(usual_time(started_at, flags)) from internal.calls)) as call_at,
+        (
+            select coalesce(max(ended_at) filter (started_at < epoch(now()) + 86400), max(ended_at))
+            from selected_buckets
+        ) as export_at,
         exists (from internal.calls) as has_calls
 ),
 
 period as (
     select
         coalesce(export_at - $seconds > call_at + 86400, export_at is not null and not has_calls) as is_exported,
-        case when is_exported then export_at else coalesce(call_at, 0) end - $seconds as since
+        case when is_exported then export_at else coalesce(call_at, 0) end as ends_at,
+        ends_at - $seconds as since
     from newest
 ),
 
@@ -19,7 +24,6 @@ accepted as (
     where is_in_force and status != 'resolved'
 ),
 
--- It has no end, as a time that looks stray may be the first of a new day.
 calls as (
     select
         *,
@@ -29,7 +33,10 @@ calls as (
                 and (requests.cause in (accepted.cause, 'cold_start') or accepted.cause = 'write_not_reused')
         ) as is_accepted
     from requests, period
-    where coalesce(epoch(started_at) >= since, true) and not is_exported
+    where not is_exported and (
+        coalesce(epoch(started_at) between since and ends_at + 0.001, true)
+        or ($with_strays and has_stray_time and (epoch(started_at) > ends_at or year(started_at) < 2020))
+    )
 ),
 
 of_calls as (
@@ -45,7 +52,10 @@ of_calls as (
             or (read_tokens is not null and write_tokens is null and cost_usd is not null and model not ilike '%claude%')
         ) / tokens as share_with_waste,
         count(*) filter (write_tokens > 0 and wasted_write_usd is null) as unpriced_writers,
-        sum(prompt_tokens) filter (cause != 'unknown' and input_cost_usd is not null) / tokens as share_judged
+        -- A miss with a stray time is in no finding.
+        sum(prompt_tokens) filter (
+            cause != 'unknown' and input_cost_usd is not null and (cause in ('hit', 'cold_start') or not has_stray_time)
+        ) / tokens as share_judged
     from calls
 ),
 
@@ -53,8 +63,18 @@ of_exports as (
     select
         hit_ratio(read_tokens, prompt_tokens) as hit_ratio,
         sum(prompt_tokens) filter (read_tokens is not null) / sum(prompt_tokens) as share_with_reads
-    from usage_buckets, period
-    where epoch(ended_at) > since
+    from usage_buckets, period, newest
+    where epoch(ended_at) > since and (epoch(started_at) < greatest(ends_at, export_at) or $with_strays)
+),
+
+-- Up to $until, a finding is open if only the calls after that time show it to be resolved.
+open_findings as (
+    select finding_id, status, first_seen_at, last_seen_at, saving_usd, saving_usd_per_day
+    from findings
+    where status != 'resolved' or ($until is not null and 10 > (
+        select count(*) from internal.calls as later
+        where later.template_id = findings.template_id and later.started_at between epoch(last_seen_at) and $until
+    ))
 ),
 
 -- One that began earlier counts if it has only now been found, unless this is the first run to find anything.
@@ -62,9 +82,13 @@ of_exports as (
 new_findings as (
     select
         max(coalesce(saving_usd_per_day, saving_usd)) as worst_new_finding_usd,
-        count(*) filter (saving_usd is null) as unpriced_findings
-    from findings, period
-    where status != 'resolved' and finding_id not in (select finding_id from accepted) and (
+        max(saving_usd * 86400 / greatest(ends_at - epoch(first_seen_at), 600)) filter (
+            (saving_usd_per_day is null or $until is not null) and epoch(first_seen_at) <= ends_at
+        ) as projected_finding_usd,
+        count(*) filter (saving_usd is null) as unpriced_findings,
+        count(*) filter (first_seen_at is null) as undated_findings
+    from open_findings, period
+    where finding_id not in (select finding_id from accepted) and (
         finding_id in (select finding_id from internal.acceptances) or coalesce(
             epoch(first_seen_at) >= since or (
                 epoch(last_seen_at) >= since and status != 'ongoing'
