@@ -123,6 +123,28 @@ def test_so_are_the_keys_of_other_services(prefix):
     assert len(starred) == len(text) and starred.endswith(b"*" * len(KEY) + b" end")
 
 
+JWT = "eyJhbGciOiJIUzI1NiJ9.eyJzdWIiOiJhbm4ifQ.c2lnbmVk-Ynlfbm9_ib2R5"
+
+
+@pytest.mark.parametrize(
+    ("before", "secret"),
+    [
+        ("?token=eyJ", JWT[3:]),
+        ("Bearer eyJ", JWT[3:]),
+        ("bearer ", f"a1{KEY}"),
+        ("Authorization: Bearer ", KEY),
+        ("\\nBearer ", f"1/{KEY}+a=="),
+    ],
+)
+def test_so_are_web_tokens_and_bearer_tokens(before, secret):
+    assert without_keys(f'{before}{secret}" end'.encode()) == f'{before}{"*" * len(secret)}" end'.encode()
+
+
+@pytest.mark.parametrize("text", [b"Bearer tokens, bearer responsibilities", b"Bearer $TOKEN", b"eyJh" * 50 + b"."])
+def test_text_that_only_opens_like_a_token_stays(text):
+    assert without_keys(text) == text
+
+
 def test_a_key_that_serves_as_a_label_is_hashed(tool):
     labels = {"user": f"sk-{KEY}", "session": f"sk-{KEY}", "upstream": f"https://ann:{KEY}@example.com"}
     tool.feed([exchange(**labels, request={"messages": [said("user", "Hi")], "prompt_cache_key": f"sk-{KEY}"})])

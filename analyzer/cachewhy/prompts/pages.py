@@ -17,13 +17,14 @@ PAGE_BYTES = 1 << 18
 _SORTED_BYTES = 24 << 20  # less would part near-copies where many templates interleave
 # Each pattern opens with one rare character of a key's prefix and looks back for the rest, for a quick search.
 _DASHED_KEY = re.compile(rb"-(?<=[kixbp]-)(?:(?<=sk-)|(?:(?<=xai-)|(?<=pplx-)|(?<=xox[bp]-))(?=[\w-]*[A-Z]))[\w-]{20,}")
-_OTHER_KEYS = (
-    re.compile(
-        rb"_(?<=[pousfk8et]_)(?=[A-Za-z0-9]{20})(?:(?<=gh[pous]_)|(?<=hf_)|(?<=r8_)|(?<=gsk_)|(?<=k_live_)|(?<=b_pat_))\w+"
-    ),
-    re.compile(rb"z(?<=AIz)a[\w-]{30,}"),
-    re.compile(rb"9(?<=ya29)\.[\w.-]{20,}"),
+_UNDERSCORED_KEY = re.compile(
+    rb"_(?<=[pousfk8et]_)(?=[A-Za-z0-9]{20})(?:(?<=gh[pous]_)|(?<=hf_)|(?<=r8_)|(?<=gsk_)|(?<=k_live_)|(?<=b_pat_))\w+"
 )
+_GOOGLE_KEY = re.compile(rb"z(?<=AIz)a[\w-]{30,}")
+_GOOGLE_TOKEN = re.compile(rb"9(?<=ya29)\.[\w.-]{20,}")
+_JWT = re.compile(rb"J(?<=eyJ)[\w.-]{30,}")
+_BEARER_TOKEN = re.compile(rb"(Bearer )([\w.~+/=-]{16,})")
+_LOWER_CASE_BEARER_TOKEN = re.compile(rb"(bearer )(?=[\w.~+/=-]{0,64}\d)([\w.~+/=-]{16,})")  # prose has no digit there
 # What stands before "sk" in a word such as "task-", as against an escape such as \n, %20 or a terminal's colour.
 _ENDS_A_WORD = re.compile(rb"[A-Za-z0-9]\Z")
 _ENDS_AN_ESCAPE = re.compile(rb"(\\[a-z]|(%|%25|=|\\x|\\u00)[0-9A-Fa-f]{2}|\\u[0-9A-Fa-f]{4}|\[[\d;]*m)\Z")
@@ -61,9 +62,10 @@ def _runs(blocks: Iterable[tuple[int, bytes]], least_bytes: int) -> Iterator[lis
 
 def without_keys(payload: bytes) -> bytes:
     """The length stays, so that character offsets after a key are still exact."""
-    for pattern in _OTHER_KEYS:
-        payload = pattern.sub(_starred, payload)
-    return _DASHED_KEY.sub(_starred_unless_a_word, payload)
+    for opening, pattern, starred in _KEY_RULES:
+        if opening in payload:  # far quicker than the pattern's own search
+            payload = pattern.sub(starred, payload)
+    return payload
 
 
 def unpack(data: bytes) -> dict[int, bytes]:
@@ -97,3 +99,23 @@ def _starred_unless_a_word(key: re.Match[bytes]) -> bytes:
     is_in_a_word = _ENDS_A_WORD.search(before) and not _ENDS_AN_ESCAPE.search(before)
     may_be_a_word = key.string.endswith(b"sk", 0, key.start()) and not key[0].startswith(_SURELY_A_KEY)
     return key[0] if is_in_a_word and may_be_a_word else _starred(key)
+
+
+def _starred_if_in_three_parts(token: re.Match[bytes]) -> bytes:
+    """Any JSON in base64 opens as a JWT does, but only a JWT has a header, claims and a signature between dots."""
+    return _starred(token) if token[0].count(b".") >= 2 else token[0]
+
+
+def _starred_after_the_scheme(token: re.Match[bytes]) -> bytes:
+    return token[1].ljust(len(token[0]), b"*")
+
+
+_KEY_RULES = (
+    (ord("_"), _UNDERSCORED_KEY, _starred),
+    (ord("z"), _GOOGLE_KEY, _starred),
+    (ord("9"), _GOOGLE_TOKEN, _starred),
+    (ord("-"), _DASHED_KEY, _starred_unless_a_word),
+    (ord("J"), _JWT, _starred_if_in_three_parts),
+    (ord("B"), _BEARER_TOKEN, _starred_after_the_scheme),
+    (ord("b"), _LOWER_CASE_BEARER_TOKEN, _starred_after_the_scheme),
+)
