@@ -200,3 +200,25 @@ def test_missing_time_is_unknown(written):
 def test_ambiguous_date_is_not_guessed():
     with pytest.raises(ValueError, match="day-first or month-first"):
         seconds("01/02/2026")
+
+
+def test_a_gateways_billed_cost_is_used_whatever_the_shape_of_the_usage(tool):
+    def billed(usage):
+        return exchange(response=answer() | {"usage": usage})
+
+    stream = [*anthropic_events(), {"type": "message_delta", "usage": {"cost": 0.25}}]
+    tool.feed(
+        [
+            billed(CHAT | {"cost": 0.25}),
+            billed(ANTHROPIC | {"cost": 0.25}),
+            billed(USAGES["anthropic compaction"][0] | {"cost": 0.25}),
+            exchange(response=stream),
+            billed(ANTHROPIC | {"cost": 0.25, "is_byok": True}),
+            billed(ANTHROPIC),
+        ]
+    )
+    *as_billed, own_key, at_list_price = (
+        cost for (cost,) in tool.rows("select cost_usd from requests order by source_line")
+    )
+    assert as_billed == pytest.approx([0.25] * 4)
+    assert own_key == pytest.approx(at_list_price)

@@ -114,6 +114,13 @@ def test_subagents_and_resumed_sessions_are_conversations_of_their_own(cases):
     assert sorted(row["conversation"] for row in cases.of("claude code")) == ["main", "main/child", "resumed"]
 
 
+def test_a_gateways_cost_on_the_last_line_of_a_call_is_used(tool):
+    final = exchange()["response"]
+    usages = (final["usage"] | {"output_tokens": 1, "cost": 0}, final["usage"] | {"cost": 0.25})
+    tool.feed([said("gateway", final | {"usage": usage}) for usage in usages])
+    assert tool.value("select cost_usd from requests") == pytest.approx(0.25)
+
+
 def test_fork_without_its_parent_is_said(cases):
     assert any("without its parent" in cases.notes(name) for name in CASES)
 

@@ -193,6 +193,8 @@ def _anthropic(usage: Usage) -> Call:
     call = exclusive(usage.input_tokens or 0, usage.cache_read_input_tokens, write, long_write, usage.output_tokens)
     if usage.service_tier or usage.speed:
         call.tier = tier_named(usage.speed) or tier_named(usage.service_tier)
+    if usage.cost is not None:  # OpenRouter's Messages route
+        call.billed_usd = _billed_usd(usage)
     if usage.inference_geo == "us":
         call.flags |= REGIONAL
     if usage.server_tool_use and any(usage.server_tool_use.values()):
@@ -239,13 +241,18 @@ def _openai(usage: Usage, prompt: int, details: _Details | None, output: int | N
     if reasoning and output is not None and usage.total_tokens == prompt + output + reasoning:
         output += reasoning  # xAI counts reasoning outside the completion
     call = inclusive(prompt, read, write, long_write, output)
-    if usage.cost_in_usd_ticks:
-        call.billed_usd = usage.cost_in_usd_ticks / 1e10
-    elif isinstance(usage.cost, float) and 0 <= usage.cost < 1e9 and not usage.is_byok:
-        call.billed_usd = usage.cost
+    if usage.cost is not None or usage.cost_in_usd_ticks:
+        call.billed_usd = _billed_usd(usage)
     if usage.service_tier:
         call.tier = tier_named(usage.service_tier)
     return call
+
+
+def _billed_usd(usage: Usage) -> float | None:
+    """With the user's own key (BYOK), a gateway's `cost` is only its fee."""
+    if usage.cost_in_usd_ticks:
+        return usage.cost_in_usd_ticks / 1e10
+    return usage.cost if isinstance(usage.cost, float) and 0 <= usage.cost < 1e9 and not usage.is_byok else None
 
 
 def _langchain(prompt: int, details: _LangChainDetails, output: int | None) -> Call:

@@ -157,10 +157,15 @@ def _prompt_tokens(model_usage: Row) -> int:
 
 
 def _update(call: Call, message: Response) -> None:
-    """Behind some gateways, and with several passes, only the last line has the input counts too."""
+    """Behind some gateways, and with several passes, only the last line has the input counts and the cost."""
     usage = message.usage or Usage()
     call.output_tokens = usage.output_tokens
-    if (not call.prompt_tokens or len(usage.iterations or ()) > 1) and (final := call_of(message)):
+    takes_counts = not call.prompt_tokens or len(usage.iterations or ()) > 1
+    if not (takes_counts or usage.cost is not None) or not (final := call_of(message)):
+        return
+    if usage.cost is not None:
+        call.billed_usd = final.billed_usd
+    if takes_counts:
         for name in (*COUNTS, "other_passes"):
             setattr(call, name, getattr(final, name))
         call.flags |= final.flags
