@@ -36,6 +36,8 @@ def page():
 # The content, the fewest calls that must survive, and a part of the reason.
 DAMAGED = {
     "torn last line": (log(4)[:-40], 3, "cut off"),
+    "line torn in a string": (log(1)[:20] + b"\n" + log(3), 3, "cut off"),
+    "text after a record": (log(3) + log(1).strip() + b" ok\n", 3, "not valid JSON from character"),
     "torn first line": (log(4)[40:], 3, "not valid JSON"),
     "text between lines": (log(1) + b"Traceback\n" + log(2), 3, "not valid JSON"),
     "torn array": (json.dumps(exchanges(4), indent=1)[:-40], 3, "cut off"),
@@ -56,7 +58,7 @@ DAMAGED = {
     "workbook": (zipped({"[Content_Types].xml": b"<a/>"}), 0, "save the sheet as CSV"),
     "picture": (b"\x89PNG\r\n\x1a\n" + bytes(range(256)), 0, "no model calls in a known format"),
     "empty": (b"", 0, "empty"),
-    "negative count": (log(4).replace(b"700", b"-700", 1), 3, "cache_read_input_tokens should be int >= 0"),
+    "negative count": (log(4).replace(b"700", b"-700", 1), 3, "cache_read_input_tokens should hold token counts"),
     "python text": (lines(*exchanges(3), exchange(response=str({"id": 1}))), 3, "json.dumps"),
     "no responses": (lines({"request": {"messages": [{"role": "user", "content": "Hi"}]}}), 0, "without their resp"),
     "deep line": (log() + b'{"request":' + b"[" * 100_000 + b"]" * 100_000 + b"}\n", 3, "nested too deeply"),

@@ -18,11 +18,13 @@ from typing import IO, Any
 
 from cachewhy.errors import InputError
 from cachewhy.ingest.limits import CONTAINER_DEPTH, RECORD_BYTES, most_expanded_bytes
+from cachewhy.ingest.reasons import described
 from cachewhy.ingest.sources import is_beside_the_logs
 from cachewhy.zstd import ZstdError, ZstdFile
 
 HEAD_BYTES = 1 << 20
 _STEP_BYTES = 8192  # small, because a read that reaches a torn end is lost whole
+_ZIP_ENCRYPTED = 1  # a bit of an entry's flags
 DAMAGE = (OSError, EOFError, UnicodeError, zlib.error, lzma.LZMAError, ZstdError, tarfile.TarError, zipfile.BadZipFile)
 
 _DECOMPRESSORS: dict[bytes, Callable[[Any], Any]] = {
@@ -99,19 +101,6 @@ def seekable(stream: Stream) -> IO[bytes]:
     return file
 
 
-def described(damage: Exception) -> str:
-    if isinstance(damage, InputError):
-        return str(damage)
-    if isinstance(damage, UnicodeDecodeError) and "end of data" not in damage.reason and "trunc" not in damage.reason:
-        encoding = "in the encoding given" if damage.encoding == "charmap" else damage.encoding.upper()
-        return f"it has bytes that are not {encoding}; name its encoding, as in --encoding cp1252"
-    if isinstance(damage, OSError) and damage.strerror:
-        return f"it cannot be read ({damage.strerror})"
-    if "password" in str(damage):
-        return "it is encrypted; unpack it first"
-    return f"it is damaged or cut off ({damage}); export it again"
-
-
 def _encoding(head: bytes, given: str) -> str:
     shown = json.detect_encoding(head)
     return codecs.lookup(given).name if shown == "utf-8" else shown
@@ -154,7 +143,13 @@ def _zipped(stream: Stream) -> Iterator[tuple[str, Callable[[int], bytes]]]:
         for entry in archive.infolist():
             if not entry.is_dir() and not is_beside_the_logs(entry.filename):
                 # Opened on first read, so that a member that cannot be opened loses only itself.
-                yield entry.filename, partial(_read_step, cache(partial(archive.open, entry)))
+                yield entry.filename, partial(_read_step, cache(partial(_opened, archive, entry)))
+
+
+def _opened(archive: zipfile.ZipFile, entry: zipfile.ZipInfo) -> IO[bytes]:
+    if entry.flag_bits & _ZIP_ENCRYPTED:
+        raise InputError("it is encrypted; unpack it first")
+    return archive.open(entry)
 
 
 def _tarred(stream: Stream) -> Iterator[tuple[str, Callable[[int], bytes]]]:

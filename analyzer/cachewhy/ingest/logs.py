@@ -11,7 +11,7 @@ from mmap import ACCESS_READ, mmap
 
 from cachewhy.config import Config
 from cachewhy.errors import InputError
-from cachewhy.ingest.containers import DAMAGE, HEAD_BYTES, Member, Stream, described, members, seekable
+from cachewhy.ingest.containers import DAMAGE, HEAD_BYTES, Member, Stream, members, seekable
 from cachewhy.ingest.documents import opens_a_document, records_in
 from cachewhy.ingest.formats import EXPECTED, Format, recognise
 from cachewhy.ingest.limits import (
@@ -22,6 +22,7 @@ from cachewhy.ingest.limits import (
     most_unusable,
     too_long,
 )
+from cachewhy.ingest.reasons import described
 from cachewhy.ingest.sources import Source
 from cachewhy.ingest.sqlite import MAGIC, sqlite_records
 from cachewhy.ingest.tables import Record, csv_records, find_header, parquet_records

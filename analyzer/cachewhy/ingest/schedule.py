@@ -7,9 +7,10 @@ from functools import partial
 from cachewhy.config import Config
 from cachewhy.errors import InputError
 from cachewhy.ingest.batch import Parsed
-from cachewhy.ingest.containers import DAMAGE, described
+from cachewhy.ingest.containers import DAMAGE
 from cachewhy.ingest.limits import RECORD_BYTES
 from cachewhy.ingest.logs import Log, logs_in
+from cachewhy.ingest.reasons import described
 from cachewhy.ingest.sources import Bookmark, Source, seam
 from cachewhy.ingest.tables import Record
 from cachewhy.ingest.tasks import read_files, read_range, read_records

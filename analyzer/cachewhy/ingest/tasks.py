@@ -1,26 +1,23 @@
 """The units of reading. Each runs alone, in this process, a local worker or a cluster's."""
 
-import re
-
 import msgspec
 
 from cachewhy.config import Config
 from cachewhy.errors import InputError
 from cachewhy.ingest.batch import Batch, Parsed
-from cachewhy.ingest.containers import DAMAGE, described
+from cachewhy.ingest.containers import DAMAGE
 from cachewhy.ingest.formats import Format
 from cachewhy.ingest.formats.base import UNUSABLE
 from cachewhy.ingest.limits import LARGE_RECORD_BYTES, LISTED_REJECTS, check_values, most_unusable
 from cachewhy.ingest.logs import Lines, Log, logs_in
+from cachewhy.ingest.reasons import described, reason_for
 from cachewhy.ingest.rows import mended
 from cachewhy.ingest.sources import Source
-from cachewhy.words import shortened
 
 NOT_UTF8 = (
     "Some bytes of a log are not UTF-8 and were replaced, so names that differ only in them are merged. "
     "Name the encoding, as in --encoding cp1252."
 )
-_MISFIT = re.compile(r"Expected (?P<expected>.+?)(, got `\w+`)? - at `\$\.?(?P<path>.+)`")  # as msgspec words it
 
 
 def read_files(sources: list[Source], config: Config) -> Parsed:
@@ -86,32 +83,6 @@ def _mend_or_reject(reader: Format, batch: Batch, error: Exception) -> None:
             batch.tally.notes.update(() if is_utf8 else [NOT_UTF8])
             return
     if len(batch.tally.rejects) < LISTED_REJECTS:
-        batch.tally.reject(batch.line, shortened(_reason(error, batch.record)))
+        batch.tally.reject(batch.line, reason_for(error, batch.record))
     else:
         batch.tally.unlisted_rejects += 1  # without the cost of finding a reason
-
-
-def _reason(error: Exception, record: bytes) -> str:
-    text = str(error)
-    if isinstance(error, RecursionError):
-        return "the JSON is nested too deeply"
-    if isinstance(error, UnicodeError):
-        return described(error)
-    if record.startswith(b"["):
-        return "the record is a list, or a CSV row with more or fewer cells than the header"
-    if text.startswith("JSON is malformed") and _is_json(record):
-        return "one of its fields holds text that is not JSON; log bodies with json.dumps, not with str"
-    if "truncated" in text:
-        return "the JSON is cut off"
-    if misfit := _MISFIT.fullmatch(text):
-        return f"its {misfit['path']} should be {misfit['expected'].replace('`', '').replace('|', 'or')}"
-    if isinstance(error, ValueError):
-        return re.sub(r"^JSON is malformed", "it is not valid JSON", text)
-    return f"a field has an unexpected shape ({type(error).__name__})"
-
-
-def _is_json(record: bytes) -> bool:
-    try:
-        return bool(msgspec.json.decode(record, type=msgspec.Raw))
-    except (ValueError, RecursionError):
-        return False

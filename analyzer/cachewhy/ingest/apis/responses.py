@@ -2,7 +2,7 @@
 
 import base64
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import msgspec
@@ -19,7 +19,6 @@ _ANSWER_KEYS = ("content", "choices", "candidates")  # which a stream sends in p
 # Anthropic bills a refusal that comes before any output only in these categories. Checked 2027-01-04 at
 # https://platform.claude.com/docs/en/build-with-claude/refusals-and-fallback/pricing
 _BILLED_REFUSALS = ("bio", "frontier_llm", "reasoning_extraction")
-_FIELD_AT_FAULT = re.compile(r"at `\$\.(\w+)(?:\.(\w+))?")
 _BESIDE_THE_COUNTS = ("service_tier", "speed", "inference_geo", "server_tool_use", "cost", "is_byok", "type", "model")
 _TYPED_COUNT = re.compile(r'\{"intValue": ?"?(\d+)"?\}')  # as OTLP writes a number
 _SHORT_ID = 20
@@ -98,29 +97,52 @@ def as_usage(fields: object) -> Usage:
     return _converted({"usage": fields}).usage or Usage()
 
 
+def _as_it_is(fields: object) -> Response:
+    return msgspec.convert(fields, Response, strict=False)
+
+
 def _converted(fields: Any) -> Response:
     try:
-        return msgspec.convert(fields, Response, strict=False)
-    except msgspec.ValidationError as error:
-        return _converted(without_odd_field(fields, error))
+        return _as_it_is(fields)
+    except msgspec.ValidationError:
+        if not isinstance(fields, dict):
+            raise
+    return _as_it_is(without_odd_fields(fields, _as_it_is))
 
 
-def without_odd_field(fields: dict[str, Any], error: msgspec.ValidationError) -> dict[str, Any]:
-    """The fields but for the one that the error names. A call cannot do without its counts, so they raise it again."""
-    at_fault = _FIELD_AT_FAULT.search(str(error))
-    if not at_fault or (name := at_fault[1]) not in fields:
-        raise error
-    if name not in _USAGE_KEYS:
-        return {key: value for key, value in fields.items() if key != name}
-    usage, part = msgspec.json.decode(msgspec.json.encode(fields[name])), at_fault[2]
-    if not part or part not in usage:
-        raise error
-    value = usage.pop(part)
-    if count := _TYPED_COUNT.fullmatch(value if isinstance(value, str) else msgspec.json.encode(value).decode()):
-        usage[part] = int(count[1])
-    elif part not in _BESIDE_THE_COUNTS and value != []:  # PHP and Lua write an empty object as a list
-        raise error
-    return fields | {name: usage}
+def without_odd_fields(fields: dict[str, Any], read: Callable[[dict[str, Any]], object]) -> dict[str, Any]:
+    """The fields that `read` accepts, each tried alone. A call cannot do without its counts, so an odd count raises."""
+    kept = {}
+    for name, value in fields.items():
+        if _accepts(read, {name: value}):
+            kept[name] = value
+        elif name in _USAGE_KEYS:
+            kept[name] = _mended_usage(name, msgspec.json.decode(msgspec.json.encode(value)))
+    return kept
+
+
+def _mended_usage(name: str, usage: object) -> dict[str, Any]:
+    if not isinstance(usage, dict):
+        raise ValueError(f"its {name} should be an object")
+    kept = {}
+    for key, value in usage.items():
+        if _accepts(_as_it_is, {"usage": {key: value}}):
+            kept[key] = value
+        elif key in _BESIDE_THE_COUNTS or value == []:  # PHP and Lua write an empty object as a list
+            continue
+        elif count := _TYPED_COUNT.fullmatch(value if isinstance(value, str) else msgspec.json.encode(value).decode()):
+            kept[key] = int(count[1])
+        else:
+            raise ValueError(f"its {name}.{key} should hold token counts, as whole numbers of zero or more")
+    return kept
+
+
+def _accepts(read: Callable[[dict[str, Any]], object], fields: dict[str, Any]) -> bool:
+    try:
+        read(fields)
+    except msgspec.ValidationError:
+        return False
+    return True
 
 
 def call_of(response: Response) -> Call | None:

@@ -12,6 +12,7 @@ from cachewhy.config import Config
 from cachewhy.ingest.apis.requests import as_request
 from cachewhy.ingest.apis.responses import as_response, call_of
 from cachewhy.ingest.batch import Batch, Tally
+from cachewhy.ingest.reasons import reason_for
 from cachewhy.ingest.rows import Row
 from cachewhy.ingest.sources import Source
 from cachewhy.words import shortened
@@ -64,8 +65,7 @@ class Format(ABC):
         try:
             yield
         except UNUSABLE as error:
-            reason = error if isinstance(error, ValueError) else "a field has an unexpected shape"
-            self.batch.tally.reject(self.batch.line, shortened(f"{name}: {reason}"))
+            self.batch.tally.reject(self.batch.line, shortened(f"{name}: {reason_for(error)}"))
 
     def finish(self) -> None:  # noqa: B027
         """Called after the log's last record."""

@@ -11,7 +11,7 @@ import msgspec
 from cachewhy.calls import OWN_ID, TRUNCATED
 from cachewhy.config import Config
 from cachewhy.ingest.apis.bodies import Request, as_request, request_from
-from cachewhy.ingest.apis.responses import Response, as_response, call_of, without_odd_field
+from cachewhy.ingest.apis.responses import Response, as_response, call_of, without_odd_fields
 from cachewhy.ingest.apis.usage import Usage
 from cachewhy.ingest.batch import Batch
 from cachewhy.ingest.completion import from_headers
@@ -184,18 +184,23 @@ class Exchange(Format):
         is_flat = "messages" in fields or "contents" in fields
         if is_flat:
             found.pop("request", None)
-        logged = _without_odd_fields(found)
+        logged = _record_of(found)
         if is_flat:  # its other keys are the logger's, and no settings
             body = {key: value for key, value in fields.items() if key not in _LOG_KEYS}
             logged.request = request_from(body, keeps_unlisted=False)
         return logged
 
 
-def _without_odd_fields(fields: dict[str, Any]) -> _Record:
+def _record_of(fields: dict[str, Any]) -> _Record:
+    """A field of an odd shape is left out."""
     try:
-        return _decoded(msgspec.json.encode(fields))
-    except msgspec.ValidationError as error:
-        return _without_odd_fields(without_odd_field(fields, error))
+        return _converted(fields)
+    except msgspec.ValidationError:
+        return _converted(without_odd_fields(fields, _converted))
+
+
+def _converted(fields: dict[str, Any]) -> _Record:
+    return _decoded(msgspec.json.encode(fields))
 
 
 def _decoded(text: bytes) -> _Record:
