@@ -132,3 +132,13 @@ def test_the_prometheus_file_is_well_formed_and_has_no_prompt_text(two_days):
     assert samples["cachewhy_cost_usd"] == pytest.approx(two_days.value("select sum(cost_usd) from requests"))
     assert samples['cachewhy_group_requests{by="tier",value="a\\"b\\\\"}'] == 180
     assert any(series.startswith("cachewhy_finding_saving_usd{") for series in samples)
+
+
+def test_a_regression_costs_what_its_day_cost_above_the_usual_price_of_a_call(tool):
+    tool.feed([record for number in range(1, 8) for record in day(number, is_broken=number > 5)])
+    latest = "epoch(started_at) > (select epoch(max(started_at)) - 86400 from requests)"
+    extra = tool.value(
+        f"""select sum(input_cost_usd) filter ({latest})
+        - count(*) filter ({latest}) * avg(input_cost_usd) filter (not {latest}) from requests"""
+    )
+    assert tool.value("select extra_usd from regressions") == pytest.approx(extra, rel=0.05)

@@ -36,7 +36,8 @@ compared as (
         else 0 end as lost_reads,
         lost_reads / nullif(latest.read_tokens + latest.unread_tokens, 0) as counted_rise,
         greatest(shown_rise, counted_rise) as rise,
-        latest.input_usd,
+        -- At the baseline's avoidable share, the same unavoidable cost would have been the rest of a smaller bill.
+        latest.input_usd * shown_rise / nullif(1 - baseline.avoidable_share, 0) as shown_usd,
         4 * sqrt(latest.variance / latest.requests + baseline.variance / baseline.requests) as noise
     from (select * from recent where is_latest) as latest
     join (select * from recent where not is_latest) as baseline using (template_id)
@@ -60,7 +61,7 @@ select
     hit_ratio, -- Their hit ratio
     baseline_requests, -- Its calls in the seven days before
     baseline_hit_ratio, -- Their hit ratio
-    greatest(shown_rise * input_usd, lost_reads * requests * discount_usd) as extra_usd, -- What the 24 hours cost more
+    greatest(shown_usd, lost_reads * requests * discount_usd) as extra_usd, -- What the 24 hours cost more
     rise > shown_rise as is_estimate -- Whether that comes from the tokens no longer read
 from worse
 join prices using (template_id)
