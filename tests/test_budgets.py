@@ -1,7 +1,8 @@
 import pytest
 from nights import DAY, add_day, day
 
-from cachewhy.config import Budget
+from cachewhy.config import Budget, load_config
+from cachewhy.errors import ConfigError
 from cachewhy.store.database import writing
 from cachewhy_samples.writing import START, clock, write_log
 
@@ -128,3 +129,10 @@ def test_a_budget_does_not_pass_on_the_days_before_the_logger_broke(tool, is_los
     mixed = [record for pair in zip(lost, day(1), strict=True) for record in pair]
     checks = tool.feed(day(1) + lost if is_lost else mixed + lost[:10], budget=Budget(min_hit_ratio=0.5)).broken_budgets
     assert ["could not be used" in check.message for check in checks] == [True] * is_lost
+
+
+@pytest.mark.parametrize("length", ['period = "soon"', 'max_silence = "36"'])
+def test_a_wrong_length_of_time_is_refused_with_its_file(tmp_path, length):
+    (tmp_path / "cachewhy.toml").write_text(f"[budget]\n{length}\n")
+    with pytest.raises(ConfigError, match=r"cachewhy\.toml"):
+        load_config()

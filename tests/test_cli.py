@@ -11,10 +11,11 @@ import pytest
 from reading import exchange
 from running import COMMAND
 
+import cachewhy
 from cachewhy.cli import app
 from cachewhy_samples import story
-from cachewhy_samples.provider import exchanges
-from cachewhy_samples.writing import START, Writer, json_lines
+from cachewhy_samples.provider import Sent, exchanges
+from cachewhy_samples.writing import START, Writer, chat, clock, json_lines
 
 LOG = json_lines(exchanges(story.support_triage(Writer("cli"), hours=0.3, broken_from=START))).decode()
 
@@ -53,6 +54,9 @@ def test_a_file_with_nothing_usable_is_an_error_and_leaves_no_database(tool):
         (["sql", "select nothing from requests"], 1, "nothing"),
         (["sql", "delete from internal.calls"], 1, "read-only"),
         (["analyze", "missing.jsonl"], 1, "does not exist"),
+        (["analyze", "missing.jsonl", "--since", "1d", "--until", "2d"], 2, "earlier than"),
+        (["dashboard", "--config", "missing.toml"], 1, "missing.toml"),
+        (["report", "-o", "missing/metrics.prom"], 1, "missing/metrics.prom cannot"),
     ],
 )
 def test_a_mistake_gets_its_status_and_advice(demo, arguments, status, advice):
@@ -182,3 +186,33 @@ def test_imports_stay_light(module, unwanted):
     code = f"import sys, {module}; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
     assert unwanted.intersection(loaded) == set()
+
+
+def test_a_reader_that_stops_early_gets_no_traceback(demo):
+    command = [*COMMAND, "sql", "from range(1000000)", "--format", "csv", "--db", demo.db]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as running:
+        assert running.stdout.readline().strip() == b"range"
+        running.stdout.close()
+        assert running.stderr.read() == b""
+
+
+def test_python_refuses_what_the_commands_refuse_and_keeps_columns_without_rows(demo):
+    assert cachewhy.report(db=demo.db, by="team", model="none")["cost_usd"].to_list() == []
+    for mistake in (
+        lambda: cachewhy.report(db=demo.db, since="1d", until="2d"),
+        lambda: cachewhy.check(["requests.jsonl"]),
+        lambda: cachewhy.plan(db=demo.db, save="missing/plan.json"),
+    ):
+        with pytest.raises(cachewhy.CachewhyError):
+            mistake()
+
+
+def test_explain_follows_the_aliases_that_the_run_followed(tool):
+    (tool.folder / "cachewhy.toml").write_text('[aliases]\n"prod-chat" = "gpt-5.6"\n')
+    rules = Writer("alias").prose(3000)
+    bodies = [chat("gpt-5.6", f"You answer.\nTime: {clock(START + n)}\n{rules}", f"Question {n}") for n in range(30)]
+    log = json_lines(exchanges(Sent(START + 60 * n, body) for n, body in enumerate(bodies)))
+    (tool.folder / "log.jsonl").write_bytes(log.replace(b"gpt-5.6", b"prod-chat"))
+    finding = cachewhy.analyze("log.jsonl", db=tool.db).row(0, named=True)
+    assert finding["fix_after"]
+    assert cachewhy.explain(finding["example_request_id"], db=tool.db)["fix_after"][0] == finding["fix_after"]

@@ -35,5 +35,9 @@ _LIGHT = {"apply": "plans.saved", "load_plan": "plans.saved", "assert_cacheable"
 def __getattr__(name: str) -> object:
     # Imported on first use, so that the command line starts quickly.
     if name not in __all__:
-        raise AttributeError(name)
+        raise AttributeError(f"module 'cachewhy' has no attribute {name!r}")
     return getattr(import_module(f"cachewhy.{_LIGHT.get(name, 'api')}"), name)
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

@@ -9,6 +9,7 @@ from typing import Annotated, Any, Literal, TypeVar
 import msgspec
 
 from cachewhy.errors import ConfigError
+from cachewhy.times import duration
 
 T = TypeVar("T")
 _DATE = re.compile(r"[-@]20\d\d-?\d\d-?\d\d$")
@@ -40,6 +41,10 @@ class Budget(_Section, frozen=True):
     max_new_finding_usd: Amount | None = None
     max_silence: str | None = None
 
+    def __post_init__(self) -> None:
+        for length in filter(None, (self.period, self.max_silence)):
+            duration(length)  # raises now, and not at the end of a long run
+
 
 class Alerts(_Section, frozen=True):
     webhook: str | None = None
@@ -55,7 +60,7 @@ class Config(_Section, frozen=True):
     fields: dict[str, str] = {}
     input_includes_cache: bool | None = None
     encoding: str | None = None
-    store_text: bool | None = None  # by default, unless the database was built without text
+    store_text: bool | None = None  # None stores text, unless the database was built without
     budget: Budget = Budget()
     alerts: Alerts = Alerts()
 
@@ -67,7 +72,7 @@ class Config(_Section, frozen=True):
 
 
 def _entry(by_model: dict[str, T], model: str | None) -> T | None:
-    """A response often adds a date to the name that was asked for."""
+    """The entry for this model, or else for its name without the date that a response often adds to it."""
     return by_model.get(model or "") or by_model.get(_DATE.sub("", model or ""))
 
 
@@ -75,7 +80,7 @@ S = TypeVar("S", bound=_Section)
 
 
 def overridden(section: S, **options: object) -> S:
-    """The section with the options that were given."""
+    """A copy of the section with these options in it. An option that is None changes nothing."""
     return msgspec.structs.replace(section, **{name: value for name, value in options.items() if value is not None})
 
 
@@ -87,6 +92,8 @@ def load_config(path: str | Path | None = None) -> Config:
         return Config()
     try:
         return msgspec.convert(tomllib.loads(file.read_text("utf-8-sig")), Config)
+    except ConfigError as error:
+        raise ConfigError(f"Cannot use the settings in {file}: {error}") from None
     except (OSError, ValueError) as error:
         advice = _PRICE_ADVICE if "$.prices" in str(error) else "docs/configuration.md lists the keys."
         raise ConfigError(f"Cannot use the settings in {file}: {error}. {advice}") from None

@@ -24,6 +24,28 @@ _STOP_SECONDS = 5
 def serve(db: Path, address: str, port: int, config: Path | None = None, samples: Path | None = None) -> None:
     """With `samples`, the app opens on that database, and uploads still go to `db`."""
     is_local = address == "localhost" or _is_loopback(address)
+    needs_login = _needs_login(address, is_local)
+    _check_free(address, port)
+    environment = os.environ | {"CACHEWHY_DB": str(db.resolve())}
+    environment |= {"CACHEWHY_CONFIG": str(config.resolve())} if config else {}
+    environment |= {"CACHEWHY_LOGIN": "1"} if needs_login else {}
+    environment |= {"CACHEWHY_SAMPLES": str(samples.resolve())} if samples else {}
+    app = str(files("cachewhy_dashboard") / "app.py")
+    command = [sys.executable, "-P", "-m", "streamlit", "run", app, *_streamlit_options(address, port, is_local)]
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+    with subprocess.Popen(command, env=environment, stdout=sys.stderr) as server:
+        try:
+            _announce(server, "localhost" if address in ("0.0.0.0", "::") else address, address, port)
+            if server.wait():
+                raise CachewhyError("The dashboard stopped. Streamlit's messages above say why.")
+        except KeyboardInterrupt:
+            pass
+        finally:
+            _stop(server)
+
+
+def _needs_login(address: str, is_local: bool) -> bool:
+    """Whether Streamlit's login guards the app. Raises where the app would be open to the network."""
     has_password = bool(os.environ.get("CACHEWHY_PASSWORD"))
     # A proxy may publish a loopback address. The user's own file, though, may be meant for some other local app.
     needs_login = not has_password and (_has_login(_PROJECT_SECRETS) or (not is_local and _has_login(_USER_SECRETS)))
@@ -34,7 +56,10 @@ def serve(db: Path, address: str, port: int, config: Path | None = None, samples
             f"Listening on {address} would show your prompts to the network. Set CACHEWHY_PASSWORD, or configure "
             "Streamlit's own login under [auth] in .streamlit/secrets.toml."
         )
-    _check_free(address, port)
+    return needs_login
+
+
+def _streamlit_options(address: str, port: int, is_local: bool) -> list[str]:
     options = {
         "server.address": address,
         "server.port": port,
@@ -51,25 +76,11 @@ def serve(db: Path, address: str, port: int, config: Path | None = None, samples
     arguments = [f"--{name}={value}" for name, value in options.items()]
     if is_local:  # refuses DNS rebinding
         arguments += [f"--server.allowedHosts={host}" for host in {"localhost", "127.0.0.1", address}]
-    environment = os.environ | {"CACHEWHY_DB": str(db.resolve())}
-    environment |= {"CACHEWHY_CONFIG": str(config.resolve())} if config else {}
-    environment |= {"CACHEWHY_LOGIN": "1"} if needs_login else {}
-    environment |= {"CACHEWHY_SAMPLES": str(samples.resolve())} if samples else {}
-    command = [sys.executable, "-P", "-m", "streamlit", "run", str(files("cachewhy_dashboard") / "app.py"), *arguments]
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
-    with subprocess.Popen(command, env=environment, stdout=sys.stderr) as server:
-        try:
-            _announce(server, "localhost" if address in ("0.0.0.0", "::") else address, address, port)
-            if server.wait():
-                raise CachewhyError("The dashboard stopped. Streamlit's messages above say why.")
-        except KeyboardInterrupt:
-            pass
-        finally:
-            _stop(server)
+    return arguments
 
 
 def _stop(server: "subprocess.Popen[bytes]") -> None:
-    """Streamlit waits for the browser's connections to end, at times for ever."""
+    """Ask the server to stop, and then kill it: Streamlit may wait for ever for a browser's connections to end."""
     server.terminate()
     try:
         server.wait(_STOP_SECONDS)

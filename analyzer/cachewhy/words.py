@@ -17,6 +17,7 @@ def printable(text: str) -> str:
 
 
 def without_quotes(message: str) -> str:
+    """The message without the log text that it quotes."""
     return QUOTED.sub(QUOTE_LEFT_OUT, message)
 
 
@@ -63,6 +64,7 @@ def period(first: datetime | None, last: datetime | None) -> str:
 
 
 def spoken(seconds: float) -> str:
+    """A length of time, such as "36 hours" or "3 days"."""
     units = (("day", 86_400, 2), ("hour", 3600, 1), ("minute", 60, 1))
     unit, length = next(((unit, length) for unit, length, least in units if seconds >= least * length), ("second", 1))
     count = round(seconds / length, 1 if unit == "hour" else None)

@@ -37,7 +37,7 @@ def record(client: Client, folder: str | Path, **labels: Unpack[Labels]) -> Clie
 
 
 def _like_the_sdks(kind: type[Client], sdk_class: str) -> Client:
-    """A client as the SDK would make it. Anthropic's comes first: it is OpenAI's with TCP keep-alive added."""
+    """A client with the SDKs' own settings. Anthropic's class is used if installed, as it adds TCP keep-alive."""
     with suppress(ImportError, AttributeError):
         anthropics = getattr(import_module("anthropic"), sdk_class)
         if issubclass(anthropics, kind):  # an older SDK is built on httpx

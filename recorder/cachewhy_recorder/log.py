@@ -53,7 +53,7 @@ class Log:
 
     @contextmanager
     def harmless(self) -> Iterator[None]:
-        """A failure costs a line of the log and never the call. It is reported once, until a line is written again."""
+        """Keep an error within the block from reaching the call. It is reported once, until a line is written again."""
         try:
             yield
         except Exception as error:
@@ -64,7 +64,7 @@ class Log:
             self._is_failing = True
 
     def write(self, line: Line, request_headers: Mapping[str, str]) -> None:
-        """One write per line, so that threads and processes can share a file. Hosts cannot, so each has its own."""
+        """Append a line with a single write, so that threads and processes can share a file. Each host has its own."""
         text = _encoded(line, request_headers) + b"\n"
         self._folder.mkdir(0o700, parents=True, exist_ok=True)
         path = self._folder / f"{datetime.now(UTC):%Y-%m-%d}.{socket.gethostname()}.jsonl"

@@ -29,25 +29,37 @@ class _Prefix(NamedTuple):
     lifetime: str | None
 
 
+class _Entry(NamedTuple):
+    ready_at: float
+    alive_until: float
+    lifetime_seconds: int
+
+    def is_readable(self, at: float) -> bool:
+        return self.ready_at <= at <= self.alive_until
+
+
+_NO_ENTRY = _Entry(0, -1, 0)
+
+
 def exchanges(traffic: Iterable[Sent], seed: str = "") -> Iterator[Json]:
     """The exchange log of this traffic, in time order."""
-    cache: dict[int, tuple[float, float, int]] = {}  # readable from, alive until, lifetime
+    cache: dict[int, _Entry] = {}
     for number, sent in enumerate(sorted(traffic, key=lambda sent: sent.at)):
         prefixes = _prefixes(sent.body)
         least = MINIMUM_TOKENS.get(sent.body["model"], 1024)
         marks = [index for index, prefix in enumerate(prefixes) if prefix.lifetime and prefix.tokens >= least]
         reach = 1 if _is_explicit(sent.body) else _LOOKBACK
         reachable = sorted({index for mark in marks for index in range(max(0, mark - reach + 1), mark + 1)})
-        alive = [i for i in reachable if (e := cache.get(prefixes[i].key)) and e[0] <= sent.at <= e[1]]
+        alive = [i for i in reachable if cache.get(prefixes[i].key, _NO_ENTRY).is_readable(sent.at)]
         hit = alive[-1] if alive else -1
         prompt, read = prefixes[-1].tokens + _TRAILER_TOKENS, prefixes[hit].tokens if alive else 0
         first_token_ms = 350 + (prompt - read) // 8
         for index in {*marks, *alive[-1:]}:
             key, _, named = prefixes[index]
-            ready, until, lifetime = cache.get(key, (0, 0, 0))
+            ready, until, lifetime = cache.get(key, _NO_ENTRY)
             lifetime = _LIFETIMES[named] if named else lifetime
             ready = ready if until >= sent.at else sent.at + (index > hit) * first_token_ms / 1000
-            cache[key] = (ready, max(until, sent.at + lifetime), lifetime)
+            cache[key] = _Entry(ready, max(until, sent.at + lifetime), lifetime)
         write = max(0, prefixes[marks[-1]].tokens - read) if marks else 0
         long_write = max([0, *(prefixes[i].tokens - read for i in marks if prefixes[i].lifetime == "1h")])
         digest = blake2b(f"{seed} {number} {sent.at}".encode(), digest_size=12)

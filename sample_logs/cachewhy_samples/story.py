@@ -11,15 +11,11 @@ DEPLOYED_AT = START + 3 * 3600
 
 def coding_agent(writer: Writer, hours: float = HOURS) -> Iterator[Sent]:
     """Healthy: each turn appends, and reads all that the turn before it cached."""
-    tools, system = (
-        writer.tools(14),
-        [cached("You are a coding agent for the storefront.\n" + writer.prose(2400), "1h")],
-    )
+    tools = writer.tools(14)
+    system = [cached("You are a coding agent for the storefront.\n" + writer.prose(2400), "1h")]
     for at in writer.times(hours, 900, 2400):
-        messages, session = (
-            [said("user", writer.prose(100))],
-            {"service": "dev-tools", "conversation": writer.identifier()},
-        )
+        messages = [said("user", writer.prose(100))]
+        session = {"service": "dev-tools", "conversation": writer.identifier()}
         for _ in range(writer.randint(8, 30)):
             yield Sent(at, claude(system, messages, tools=tools, cache_control={"type": "ephemeral"}), session)
             use = {

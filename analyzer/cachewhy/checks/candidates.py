@@ -34,7 +34,7 @@ class Candidate(NamedTuple):
 
 
 def candidate_of(sent: Sent, reader: PromptReader, rulebook: Rulebook) -> Candidate | None:
-    """None for what does not hold a whole prompt."""
+    """Read one request body. Returns None if it does not hold a whole prompt."""
     where, answering_model = endpoint(sent.url), sent.usage.model if sent.usage else None
     read = read_body(sent.body, reader, rulebook, where.provider, where.model or answering_model)
     if not read or not read.ingested.prompt:
@@ -52,7 +52,7 @@ def candidate_of(sent: Sent, reader: PromptReader, rulebook: Rulebook) -> Candid
 
 
 def _marked_before_uploads(call: LoggedCall, payloads: dict[int, bytes]) -> bytes:
-    """A top-level marker lies on the last block that can be cached, and a file for the model's container is none."""
+    """The layout with its top-level marker moved in front of any final container uploads, which cannot be cached."""
     ids = block_ids(call.blocks)
     end = len(ids)
     while end > 1 and b'"type":"container_upload"' in payloads[ids[end - 1]]:
@@ -62,7 +62,7 @@ def _marked_before_uploads(call: LoggedCall, payloads: dict[int, bytes]) -> byte
 
 
 def served(candidates: Sequence[Candidate], texts: Texts) -> Iterator[PricedCall]:
-    """Each with the counts and the verdict that it gets when it is sent right after the one before.
+    """The requests, each with the counts and verdict that it gets when it is sent right after the one before.
 
     A prefix that may reach the minimum counts as cacheable here. `lengths` judges whether it does.
     """
@@ -86,7 +86,7 @@ def served(candidates: Sequence[Candidate], texts: Texts) -> Iterator[PricedCall
 
 
 def _read_up_to_the_change(call: LoggedCall, verdict: Verdict) -> LoggedCall:
-    """The model reads whole blocks, but an automatic cache reads into the one that changed, and loses less."""
+    """Add the tokens that an automatic cache reads inside the changed block. Our model reads only whole blocks."""
     rules, intact = call.setup.rules, verdict.token_index or 0
     read = intact - intact % rules.step_tokens
     if read <= call.read_tokens or intact < rules.minimum_tokens:

@@ -64,7 +64,7 @@ class Checker:
         self.texts = self.reader.splitter.payloads.get
 
     def check(self, requests: Iterable[Sent]) -> list[Checked]:
-        """Takes them in the order in which they would be sent, each within the lifetime of the one before."""
+        """Judge requests as if they were sent in this order, each within the cache lifetime of the one before."""
         read = [(sent.origin, candidate_of(sent, self.reader, self._rulebook)) for sent in requests]
         candidates, skipped = [one for _, one in read if one], [origin for origin, one in read if not one]
         if not candidates:
@@ -143,7 +143,7 @@ class Checker:
             self.result.note(f"{length} Only the provider's count can tell whether it is cached.")
 
     def _losses(self, one: Checked) -> dict[str, list[int]]:
-        """The numbers of the calls that show each cause."""
+        """For each cause that fails the check, the positions of the calls that show it. Lesser losses get a note."""
         shown: dict[str, list[int]] = defaultdict(list)
         doubtful: dict[str, int] = {}
         small: dict[str, int] = defaultdict(int)
@@ -167,7 +167,7 @@ class Checker:
         return shown
 
     def _loss_fault(self, cause: str, numbers: list[int], one: Checked) -> Fault:
-        """Shown on the latest request that has it in its commonest place."""
+        """The fault for one cause. Its example is the latest request that shows it in its commonest place."""
         paths = Counter(one.calls[number].verdict.path for number in numbers)
         example = max(numbers, key=lambda number: (paths[one.calls[number].verdict.path], number))
         candidate, verdict, layout = one.candidates[example], one.calls[example].verdict, one.layout
@@ -201,7 +201,7 @@ def _cached_part(candidate: Candidate) -> tuple[int, int]:
 
 
 def _lost_tokens(verdict: Verdict, candidate: Candidate, one: Checked) -> int:
-    """Those that the request pays for again by a fault of its layout."""
+    """The tokens that the request pays for again because of its layout."""
     if verdict.cause not in _FAILING_CAUSES or verdict.is_expected:
         return 0
     if verdict.cause == "scope_changed" and verdict.added_blocks is None:

@@ -9,7 +9,7 @@ from cachewhy.prompts.layout import MEDIA, block_ids, block_kinds
 from cachewhy.prompts.pages import Texts
 from cachewhy.tokens import count_tokens
 
-# A length is estimated from bytes. Real tokenizers give from the first of these shares of it to the second.
+# A length is estimated from bytes. Real tokenizers give between these two multiples of the estimate.
 FEWEST_TOKENS_SHARE, MOST_TOKENS_SHARE = 0.8, 1.5
 _COUNTED_ERROR = 0.1  # of a prefix's share of a prompt whose length the log gives
 _TOOL_PREAMBLE_TOKENS = 500  # which the provider adds unseen
@@ -28,7 +28,7 @@ def is_surely_long(call: LoggedCall, usage: Call | None, tokens: int) -> bool:
 
 
 def length_of(call: LoggedCall, usage: Call | None, end: int, tokens: int, texts: Texts) -> Length:
-    """Of the prefix of `end` blocks, which has about `tokens` tokens."""
+    """How the first `end` blocks, which have about `tokens` tokens, compare with the model's minimum."""
     minimum = call.setup.rules.minimum_tokens
     if (usage and (usage.read_tokens or usage.write_tokens)) or is_surely_long(call, usage, tokens):
         return Length.LONG_ENOUGH

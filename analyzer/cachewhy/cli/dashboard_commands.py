@@ -19,7 +19,7 @@ def demo(
     opens: Annotated[bool, typer.Option("--dashboard/--no-dashboard", help="Whether to open the dashboard.")] = True,
     db: Annotated[Path | None, typer.Option(metavar="FILE", help="Keep the demo's database in this new file.")] = None,
 ) -> None:
-    """Analyse the bundled synthetic logs in a database of their own, and open the dashboard.
+    """Try cachewhy on bundled synthetic logs. They get a database of their own, and the dashboard opens on it.
 
     Example: cachewhy demo --no-dashboard
     """
@@ -42,13 +42,16 @@ def dashboard(
     config: opt.ConfigFile = None,
     port: Port = DEFAULT_PORT,
     address: Annotated[
-        str, typer.Option(help="Any but loopback needs CACHEWHY_PASSWORD or Streamlit's login.")
+        str,
+        typer.Option(help="Where to listen. Any address but loopback needs CACHEWHY_PASSWORD or Streamlit's login."),
     ] = LOOPBACK,
 ) -> None:
     """Open the dashboard.
 
     Example: cachewhy dashboard --port 8600
     """
+    from cachewhy.config import load_config
     from cachewhy.serving import serve
 
+    load_config(config)  # so that wrong settings are reported here, and not on some page
     serve(db, address, port, config)

@@ -23,14 +23,14 @@ OPTIONS = {
     "project": "project",
     "agent": "agent or function",
     "client": "SDK, framework or coding agent",
-    "client_version": "version of it",
+    "client_version": "version of the client",
     "key": "API key, by its name or hash",
     "tag": "tag, such as env=prod",
 }
 
 
 def with_filters(command: Callable[..., None]) -> Callable[..., None]:
-    """For Typer: the command with an option for each filter, in place of its parameter `filters`."""
+    """Give a command an option for each filter. Their values reach it together, in its parameter `filters`."""
 
     @wraps(command)
     def filtered(**options: Any) -> None:

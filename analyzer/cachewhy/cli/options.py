@@ -1,6 +1,8 @@
 """Options and exit statuses that several commands share."""
 
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from enum import IntEnum, StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, TypeVar
@@ -9,12 +11,14 @@ import typer
 
 import cachewhy
 from cachewhy.errors import ConfigError
+from cachewhy.times import duration, time_bound
 from cachewhy.words import printable
 
 if TYPE_CHECKING:
     from cachewhy.facade import Selection
 
 F = TypeVar("F", bound=StrEnum)
+_FORMAT_OF_ENDING = {"md": "markdown", "htm": "html", "prom": "prometheus"}
 
 
 class ExitStatus(IntEnum):
@@ -39,23 +43,36 @@ class ReportOutput(StrEnum):
     prometheus = "prometheus"
 
 
-def checked_time(value: str | None) -> str | None:
-    from cachewhy.times import time_bound
-
+@contextmanager
+def as_wrong_usage() -> Iterator[None]:
+    """A wrong setting within the block came from the command line, so it gets the usage text and exit status 2."""
     try:
-        time_bound(value)
+        yield
     except ConfigError as error:
         raise typer.BadParameter(str(error)) from None
+
+
+def checked_time(value: str | None) -> str | None:
+    with as_wrong_usage():
+        time_bound(value)
+    return value
+
+
+def checked_length(value: str | None) -> str | None:
+    if value:
+        with as_wrong_usage():
+            duration(value)
     return value
 
 
 Db = Annotated[Path, typer.Option(envvar="CACHEWHY_DB", metavar="FILE", help="The database.")]
 ConfigFile = Annotated[Path | None, typer.Option("--config", metavar="FILE", help="Settings. Default: cachewhy.toml.")]
 Since = Annotated[
-    str | None, typer.Option(callback=checked_time, metavar="TIME", help="A UTC date or time, or an age such as 7d.")
+    str | None,
+    typer.Option(callback=checked_time, metavar="TIME", help="The start: a UTC date or time, or an age such as 7d."),
 ]
 Until = Annotated[
-    str | None, typer.Option(callback=checked_time, metavar="TIME", help="The same. This moment is left out.")
+    str | None, typer.Option(callback=checked_time, metavar="TIME", help="The end, which is itself left out.")
 ]
 Format = Annotated[Output, typer.Option("--format", help="How to print the result.")]
 ReportFormat = Annotated[
@@ -67,21 +84,16 @@ DEFAULT_DB = Path(cachewhy.DEFAULT_DB)
 
 
 def selected(since: str | None, until: str | None, filters: dict[str, list[str]] | None = None) -> "Selection":
-    from cachewhy.facade import Selection, filtered
-    from cachewhy.times import time_bound
+    from cachewhy.facade import between, filtered
 
-    start, end = time_bound(since), time_bound(until)
-    if start and end and start >= end:
-        raise typer.BadParameter("--since must be earlier than --until.")
-    return filtered(Selection(start, end), **filters or {})
+    with as_wrong_usage():
+        return filtered(between(since, until), **filters or {})
 
 
 def format_for(output: Path | None, default: F) -> F:
-    """The format that a file's name ends in, if it is one of the default's kind."""
+    """The format that the file's ending names, if the command has that format, and otherwise the default."""
     ending = output.suffix.lower().removeprefix(".") if output else ""
-    return type(default).__members__.get(
-        {"md": "markdown", "htm": "html", "prom": "prometheus"}.get(ending, ending), default
-    )
+    return type(default).__members__.get(_FORMAT_OF_ENDING.get(ending, ending), default)
 
 
 def warn(message: str, kind: str = "Warning") -> None:

@@ -13,11 +13,12 @@ from cachewhy.cli.options import Output
 from cachewhy.reports.document import Part
 
 _QUIET_BELOW_BYTES = 50 << 20
+_READING_SHARE = 2 / 3  # of the bar. The rest stands for judging and storing, which report no bytes
 
 
 @contextmanager
 def opened(output: Path | None) -> Iterator[IO[str]]:
-    """A file keeps its content until the new one is complete."""
+    """Standard output, or a file, which keeps its old content until the new one is complete."""
     if not output:
         yield sys.stdout
         return
@@ -29,7 +30,7 @@ def opened(output: Path | None) -> Iterator[IO[str]]:
 
 
 def replace_whole(output: Path, text: str) -> None:
-    """For a file that another program may read at any moment."""
+    """Write a file in one step, as another program may read it at any moment."""
     if output.exists() and not output.is_file():
         output.write_text(text, "utf-8")
         return
@@ -38,11 +39,14 @@ def replace_whole(output: Path, text: str) -> None:
     try:
         draft.write_text(text, "utf-8", newline="")
         draft.replace(target)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(output)) from None
     finally:
         draft.unlink(missing_ok=True)
 
 
 def emit(data: object, document: Iterable[Part], form: Output, output: Path | None = None) -> None:
+    """Print `data` as JSON, or `document` in any other format."""
     with opened(output) as file:
         if form == Output.json:
             from cachewhy.reports.data import as_json
@@ -71,7 +75,9 @@ def progress() -> Iterator[Callable[[str, int, int], None]]:
 
         with Progress(console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
             task = bar.add_task("Reading", total=None)
-            yield lambda stage, done, total: bar.update(task, description=stage, completed=done, total=total * 1.5 or 1)
+            yield lambda stage, done, total: bar.update(
+                task, description=stage, completed=done, total=total / _READING_SHARE or 1
+            )
         return
     said = set()
 

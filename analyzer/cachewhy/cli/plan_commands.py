@@ -54,7 +54,7 @@ def apply(
     file: Annotated[str, typer.Argument(help="Request bodies, or - for standard input.")],
     config: opt.ConfigFile = None,
 ) -> None:
-    """Print request bodies, one a line, as a saved plan would send them.
+    """Rewrite request bodies by a saved plan. They are printed one a line.
 
     Example: cachewhy apply plan.json requests.jsonl
     """

@@ -1,6 +1,7 @@
 """The commands that only read the database."""
 
 import sys
+from contextlib import closing, nullcontext
 from enum import StrEnum
 from itertools import islice
 from typing import Annotated
@@ -10,7 +11,6 @@ import typer
 from cachewhy.cli import options as opt
 from cachewhy.cli.filters import By, Filters
 from cachewhy.cli.output import emit, opened, replace_whole
-from cachewhy.errors import ConfigError
 from cachewhy.plans.changes import CHANGES, parts_of
 
 _CHANGES_HELP = f"Join two with + to price them together. Default: each of {', '.join(CHANGES)}."
@@ -65,7 +65,7 @@ def compare(
     by: By = None,
     filters: Filters = None,
 ) -> None:
-    """Say why a period cost more or less than the one of equal length before it. Default: the newest 24 hours.
+    """Say why spend rose or fell. A period, by default the newest 24 hours, is set against the one before it.
 
     Example: cachewhy compare --by service
     """
@@ -75,8 +75,9 @@ def compare(
     database = Database(db)
     found = database.compare(database.with_template_ids(opt.selected(since, until, filters)), by)
     emit([change._asdict() for change in found.changes], periods_document(found, limit), form)
-    for note in found.notes if form == opt.Output.json else ():
-        opt.warn(note, "Note")
+    if form == opt.Output.json:
+        for note in found.notes:
+            opt.warn(note, "Note")
 
 
 def explain(
@@ -85,6 +86,7 @@ def explain(
         str | None, typer.Argument(metavar="[OTHER]", help="A later request or file to compare it with.")
     ] = None,
     db: opt.Db = opt.DEFAULT_DB,
+    config: opt.ConfigFile = None,
     since: opt.Since = None,
     until: opt.Until = None,
     form: opt.Format = opt.Output.terminal,
@@ -93,15 +95,16 @@ def explain(
 
     Example: cachewhy explain before.json after.json
     """
+    from cachewhy.config import load_config
     from cachewhy.facade import Database
     from cachewhy.jobs.explanation import TemplateExplanation
     from cachewhy.reports import explanations
 
     if other:
-        changes = Database(db).differences(identifier, other)
+        changes = Database(db).differences(identifier, other, load_config(config))
         emit([change.described() for change in changes], explanations.comparison_document(changes), form)
         return
-    found = Database(db).explain(identifier, opt.selected(since, until))
+    found = Database(db).explain(identifier, opt.selected(since, until), load_config(config))
     if isinstance(found, TemplateExplanation):
         emit(found, explanations.template_document(found), form)
     else:
@@ -110,10 +113,7 @@ def explain(
 
 
 def whatif(
-    changes: Annotated[
-        list[str] | None,
-        typer.Argument(help=_CHANGES_HELP),
-    ] = None,
+    changes: Annotated[list[str] | None, typer.Argument(help=_CHANGES_HELP)] = None,
     template: Annotated[str | None, typer.Option(metavar="ID", help="One template, by id or name.")] = None,
     db: opt.Db = opt.DEFAULT_DB,
     config: opt.ConfigFile = None,
@@ -130,16 +130,11 @@ def whatif(
     from cachewhy.facade import Database
     from cachewhy.reports.explanations import whatif_document
 
-    try:
+    with opt.as_wrong_usage():
         for change in changes or ():
             parts_of(change)
-    except ConfigError as error:
-        raise typer.BadParameter(str(error)) from None
-    rows = (
-        Database(db)
-        .what_if(changes or [*CHANGES], template, opt.selected(since, until), load_config(config))
-        .to_dicts()
-    )
+    selection = opt.selected(since, until)
+    rows = Database(db).what_if(changes or [*CHANGES], template, selection, load_config(config)).to_dicts()
     emit(rows, whatif_document(rows, limit), form)
 
 
@@ -170,13 +165,15 @@ def sql(
     database.check_output(output)
     with database.reading(opt.selected(since, until)) as stored:
         if form == SqlOutput.parquet:
-            stored.frame(query).write_parquet(output or sys.stdout.buffer)
+            result = stored.frame(query)
+            with output.open("wb") if output else nullcontext(sys.stdout.buffer) as binary:
+                result.write_parquet(binary)
             return
         if form == SqlOutput.csv:
             from cachewhy.reports.spreadsheet import write_csv
 
-            with opened(output) as file:
-                write_csv(file, stored.frames(query))
+            with opened(output) as file, closing(stored.frames(query)) as parts:
+                write_csv(file, parts)
             return
         with stored.streaming(query) as (names, rows):
             if form == SqlOutput.json:
@@ -190,4 +187,6 @@ def sql(
 
 
 def _cell(value: object) -> str:
-    return "NULL" if value is None else f"{round(value, 6):.12g}" if isinstance(value, float) else str(value)
+    if isinstance(value, float):
+        return f"{round(value, 6):.12g}"
+    return "NULL" if value is None else str(value)

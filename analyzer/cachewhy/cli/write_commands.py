@@ -2,29 +2,22 @@
 
 import sys
 from datetime import UTC, datetime
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
 from cachewhy.cli import options as opt
 from cachewhy.cli.output import progress
 from cachewhy.cli.read_commands import report
-from cachewhy.errors import ConfigError
+from cachewhy.times import time_bound
 from cachewhy.words import counted, moment
 
-
-def _checked_duration(value: str | None) -> str | None:
-    from cachewhy.times import duration
-
-    try:
-        duration(value or "1d")
-    except ConfigError as error:
-        raise typer.BadParameter(str(error)) from None
-    return value
+if TYPE_CHECKING:
+    from cachewhy.facade import Outcome
 
 
 def _length(text: str) -> Any:
-    return typer.Option(callback=_checked_duration, metavar="LENGTH", help=text)
+    return typer.Option(callback=opt.checked_length, metavar="LENGTH", help=text)
 
 
 def analyze(
@@ -41,30 +34,41 @@ def analyze(
     ] = None,
     input_includes_cache: Annotated[
         bool | None,
-        typer.Option("--input-includes-cache/--input-excludes-cache", help="What a table's input count means."),
+        typer.Option(
+            "--input-includes-cache/--input-excludes-cache",
+            help="Whether a table's input count includes cached tokens.",
+        ),
     ] = None,
     encoding: Annotated[
-        str | None, typer.Option(metavar="NAME", help="Of logs that are not UTF-8 or UTF-16, such as cp1252.")
+        str | None, typer.Option(metavar="NAME", help="The logs' encoding, such as cp1252, if not UTF-8 or UTF-16.")
     ] = None,
     store_text: Annotated[bool | None, typer.Option("--text/--no-text", help="Whether to store prompt text.")] = None,
-    min_hit_ratio: Annotated[float | None, typer.Option(min=0, max=1, help="Budget: exit 3 below this ratio.")] = None,
-    max_waste_usd: Annotated[float | None, typer.Option(min=0, help="Budget: the most for wasted writes.")] = None,
-    max_new_finding_usd: Annotated[
-        float | None, typer.Option(min=0, help="Budget: a new finding's most a day.")
+    min_hit_ratio: Annotated[
+        float | None, typer.Option(min=0, max=1, help="Budget: the lowest hit ratio allowed.")
     ] = None,
-    budget_period: Annotated[str | None, _length("What budgets cover, up to the newest call. Default: 1d.")] = None,
+    max_waste_usd: Annotated[
+        float | None, typer.Option(min=0, help="Budget: the most that wasted writes may cost.")
+    ] = None,
+    max_new_finding_usd: Annotated[
+        float | None, typer.Option(min=0, help="Budget: the most that a new finding may cost a day.")
+    ] = None,
+    budget_period: Annotated[
+        str | None, _length("How long before the newest call the budgets begin. Default: 1d.")
+    ] = None,
     max_silence: Annotated[str | None, _length("Budget: the longest time without new logs.")] = None,
     webhook: Annotated[
         str | None, typer.Option(envvar="CACHEWHY_WEBHOOK", metavar="URL", help="Where to send alerts.")
     ] = None,
-    webhook_format: Annotated[Literal["slack", "json"] | None, typer.Option(help="Default: slack.")] = None,
+    webhook_format: Annotated[
+        Literal["slack", "json"] | None, typer.Option(help="The form of alerts: slack or json. Default: slack.")
+    ] = None,
     webhook_text: Annotated[
         bool | None, typer.Option("--webhook-text/--no-webhook-text", help="Whether alerts may hold prompt text.")
     ] = None,
     dashboard_url: Annotated[
         str | None, typer.Option(metavar="URL", help="Where the links in alerts lead. Default: this machine.")
     ] = None,
-    cluster: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Read and parse on this Dask cluster.")] = None,
+    cluster: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Do the work on this Dask cluster.")] = None,
 ) -> None:
     """Read logs, analyse them and print the report. Safe to repeat.
 
@@ -75,6 +79,7 @@ def analyze(
 
     if any("=" not in pair for pair in field or ()):
         raise typer.BadParameter("Write FIELD=COLUMN, such as read_tokens=stats.cached.", param_hint="--field")
+    opt.selected(since, until)  # so that a wrong period is refused before the work, not after it
     loaded = load_config(config)
     budget = overridden(
         loaded.budget,
@@ -101,14 +106,7 @@ def analyze(
     )
     with progress() as show_progress:
         outcome = Database(db).analyze(paths, settings, cluster, show_progress)
-    skipped = f", {outcome.files_skipped:,} unchanged" if outcome.files_skipped else ""
-    usage_rows = f", {counted(outcome.usage_rows, 'usage row')}" if outcome.usage_rows else ""
-    files, calls = counted(outcome.files_read, "file"), counted(outcome.new_requests, "new call")
-    print(f"Read {files}{skipped}: {calls}{usage_rows}.", file=sys.stderr)
-    for warning in outcome.warnings[:limit]:
-        opt.warn(warning)
-    if len(outcome.warnings) > limit:
-        opt.warn(f"{len(outcome.warnings) - limit:,} more files have problems. See the `rejects` view.")
+    _say_what_was_read(outcome, limit)
     report(db, since, until, form, output, limit)
     for check in outcome.broken_budgets:
         opt.warn(check.message, "Budget broken" if check.is_checked else "Budget not checked")
@@ -116,6 +114,17 @@ def analyze(
         opt.warn(error, "Error")
     if outcome.errors or outcome.broken_budgets:
         raise typer.Exit(opt.ExitStatus.ERROR if outcome.errors else opt.ExitStatus.CHECK_FAILED)
+
+
+def _say_what_was_read(outcome: "Outcome", most_warnings: int) -> None:
+    skipped = f", {outcome.files_skipped:,} unchanged" if outcome.files_skipped else ""
+    usage_rows = f", {counted(outcome.usage_rows, 'usage row')}" if outcome.usage_rows else ""
+    files, calls = counted(outcome.files_read, "file"), counted(outcome.new_requests, "new call")
+    print(f"Read {files}{skipped}: {calls}{usage_rows}.", file=sys.stderr)
+    for warning in outcome.warnings[:most_warnings]:
+        opt.warn(warning)
+    if len(outcome.warnings) > most_warnings:
+        opt.warn(f"{len(outcome.warnings) - most_warnings:,} more files have problems. See the `rejects` view.")
 
 
 def accept(
@@ -127,7 +136,7 @@ def accept(
     undo: Annotated[bool, typer.Option("--undo", help="Take the acceptance back.")] = False,
     db: opt.Db = opt.DEFAULT_DB,
 ) -> None:
-    """Keep a finding out of alerts and budgets, until a date or until its daily cost doubles.
+    """Keep a finding out of alerts and budgets. It comes back at a date, or when its daily cost doubles.
 
     Example: cachewhy accept FINDING --note "Needed until the migration" --until 30d
     """
@@ -158,7 +167,6 @@ def prune(
     """
     from cachewhy.config import load_config
     from cachewhy.facade import Database
-    from cachewhy.times import time_bound
 
     if not (older_than or source):
         raise typer.BadParameter("Say what to drop: --older-than, --source, or both.")

@@ -10,7 +10,7 @@ from datetime import date, timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from cachewhy.config import Config
+from cachewhy.config import Config, load_config
 from cachewhy.errors import ConfigError
 from cachewhy.jobs import acceptance
 from cachewhy.jobs.comparison import Comparison, DriverChange, compare_periods
@@ -46,6 +46,7 @@ from cachewhy.store.figures import (
 )
 from cachewhy.store.lookups import known_call, template_named
 from cachewhy.store.selection import DIMENSIONS, EVERYTHING, Selection, filtered, grouping
+from cachewhy.times import time_bound
 
 if TYPE_CHECKING:
     import polars as pl
@@ -71,10 +72,12 @@ __all__ = [
     "Report",
     "Row",
     "Selection",
+    "Time",
     "Timeline",
     "Totals",
     "UsageExports",
     "avoidable_usd",
+    "between",
     "cause_counts",
     "coverage",
     "filtered",
@@ -89,6 +92,16 @@ __all__ = [
     "usage_exports",
     "versions",
 ]
+
+Time = str | date | timedelta | None
+
+
+def between(since: Time, until: Time) -> Selection:
+    """The calls of a period. Each bound is a date, a time or an age, or None for no bound."""
+    start, end = time_bound(since), time_bound(until)
+    if start and end and start >= end:
+        raise ConfigError(f"The period is empty: since ({since}) must be earlier than until ({until}).")
+    return Selection(start, end)
 
 
 class Database:
@@ -126,23 +139,25 @@ class Database:
         with self.reading() as stored:
             return compare_periods(stored, selection, by)
 
-    def explain(self, identifier: str, selection: Selection = EVERYTHING) -> "RequestExplanation | TemplateExplanation":
+    def explain(
+        self, identifier: str, selection: Selection = EVERYTHING, config: Config | None = None
+    ) -> "RequestExplanation | TemplateExplanation":
         from cachewhy.jobs.explanation import explain
 
         with self.reading() as stored:
-            return explain(stored, identifier, selection)
+            return explain(stored, identifier, selection, config or load_config())
 
     def explain_request(self, request_id: str) -> "RequestExplanation":
         from cachewhy.jobs.explanation import explain_request
 
         with self.reading() as stored:
-            return explain_request(stored, known_call(stored, request_id))
+            return explain_request(stored, known_call(stored, request_id), load_config())
 
-    def differences(self, first: str, second: str) -> "list[Divergence]":
-        """Each is a stored request's id, or a JSON file with a request body."""
-        from cachewhy.jobs.explanation import compare
+    def differences(self, first: str, second: str, config: Config | None = None) -> "list[Divergence]":
+        """How the second request differs from the first. Each is a stored request's id, or a JSON file with a body."""
+        from cachewhy.jobs.explanation import differences
 
-        return compare(first, second, self.path)
+        return differences(first, second, self.path, config or load_config())
 
     def plan(
         self, selection: Selection, config: Config, markers_only: bool = False, framework: str | None = None
@@ -156,15 +171,13 @@ class Database:
 
         return what_if(self.path, changes, template, selection, config)
 
-    def accept(self, finding_id: str, note: str, until: str | date | timedelta | None = None) -> Acceptance:
+    def accept(self, finding_id: str, note: str, until: Time = None) -> Acceptance:
         return acceptance.accept(self.path, finding_id, note, until)
 
     def withdraw_acceptance(self, finding_id: str) -> None:
         acceptance.withdraw(self.path, finding_id)
 
-    def prune(
-        self, older_than: str | date | timedelta | None, source: str | None, text_only: bool, config: Config
-    ) -> "Pruned":
+    def prune(self, older_than: Time, source: str | None, text_only: bool, config: Config) -> "Pruned":
         from cachewhy.jobs.retention import cutoff, prune
 
         return prune(self.path, cutoff(older_than), source, text_only, config)
@@ -174,7 +187,7 @@ class Database:
         return reading(self.path, selection)
 
     def with_template_ids(self, selection: Selection) -> Selection:
-        """The filter for templates also takes their names."""
+        """The selection with each template's name replaced by its id."""
         if not selection.template_id:
             return selection
         with self.reading() as stored:
@@ -188,4 +201,4 @@ class Database:
         if output and output.exists():
             with self.reading() as stored:
                 if output.samefile(self.path) or runs.is_a_log(stored, str(output.resolve())):
-                    raise ConfigError(f"{output} is the database or one of its logs. Choose another name for --output.")
+                    raise ConfigError(f"{output} is the database or one of its logs. Write to another file.")

@@ -20,7 +20,10 @@ _FINDING_FIELDS = """finding_id cause status saving_usd saving_usd_per_day achie
 
 
 class _State(NamedTuple):
-    """How one subject stands. `with_text` holds the fields that are added or differ when prompt text may be sent."""
+    """Whether a finding, regression, budget or feed is a problem now, and the fields of an alert that says so.
+
+    `with_text` holds the fields that are added or differ when prompt text may be sent.
+    """
 
     subject: str
     is_problem: bool
@@ -39,7 +42,7 @@ def queue_alerts(store: Connection, settings: Alerts, checks: list[Check], run_i
         *map(_checked, checks),
     )
     for state in states:
-        if state.is_problem != (state.subject in told):
+        if state.is_problem != (state.subject in told):  # it has changed since the last alert
             payload = {"id": f"{run_id} {state.subject}", "is_problem": state.is_problem} | state.fields
             payload["link"] = _link(settings.dashboard_url, state.fields.get("template_id"))
             payload["with_text"] = state.with_text if settings.include_text else None
@@ -51,7 +54,7 @@ def _link(dashboard_url: str, template_id: str | None) -> str:
 
 
 def _about(caller: Caller, subject: str, is_problem: bool, news: str, fields: Row) -> _State:
-    """A discovered template's name is a sentence of its prompt, so it leaves the machine only with prompt text."""
+    """News about a template. A discovered one goes by its id unless text may be sent, as its name is prompt text."""
     public = caller.template_id if caller.is_name_prompt_text else caller.name
     users = ", ".join(name for name in (caller.service, caller.model) if name and name != public)
     rest = f"{users and f' ({users})'}: {news}"
@@ -109,7 +112,10 @@ def _why_it_is_back(acceptance: Acceptance | None) -> str:
 def _regressions(
     store: Connection, findings: list[FindingNews], callers: dict[str, Caller], told: dict[str, Row]
 ) -> Iterator[_State]:
-    """Those that no finding explains. One ends when the reads are back, not when the baseline has sunk to meet them."""
+    """The regressions that no finding explains, and those that have ended.
+
+    One ends when the reads are back at their level before it, not when the baseline has sunk to meet them.
+    """
     explained = {finding.template_id for finding in findings if finding.status != "resolved" or finding.is_recent}
     worse = {row["template_id"]: row for row in figures.regressions(store) if row["template_id"] not in explained}
     for template_id, row in worse.items():
@@ -132,7 +138,7 @@ def _regressions(
 
 
 def _has_recovered(now: alerts.Reads, alert: Row) -> bool:
-    """Longer questions since then may keep the ratio down, but not the tokens that a call reads."""
+    """Whether the hit ratio is back, or else the tokens that a call reads, since longer questions lower the ratio."""
     read_before = alert.get("baseline_read_tokens")
     reads_as_much = bool(read_before) and (now.read_tokens or 0) >= (1 - RECOVERED_WITHIN) * (read_before or 0)
     return reads_as_much or (now.hit_ratio or 0) >= alert["baseline_hit_ratio"] - RECOVERED_WITHIN

@@ -40,15 +40,15 @@ def price_faults(checked: list[Checked], checker: Checker, db: str | Path, confi
             template_id = traffic.template_with(stored, prompt.wording)
             if not template_id and (similar := match_prompt(prompt, checker.reader, templates)):
                 template_id = similar.template_id
-            if template_id:
-                _price_template(one, template_id, stored, checker, prices)
-            else:
+            if not template_id:
                 checker.result.note(f"The database has no template like {one.title}, so it is not priced.")
+            elif note := _price_template(one, template_id, stored, checker, prices):
+                checker.result.note(note)
     checker.result.faults = [fault for one in checked for fault in one.faults]
 
 
 def _labelled_templates(stored: Connection, rulebook: Rulebook) -> Iterator[Template]:
-    """A labelled template stores no phrases. To be found after an edit, it takes those of its latest call."""
+    """The labelled templates, each with the phrases of its latest call, so that an edited prompt still matches one."""
     calls = calls_where(stored, "call_no", traffic.latest_calls_of_labels(stored)).values()
     texts, reader = stored_texts(stored, (call["blocks"] for call in calls)), PromptReader()
     for call in calls:
@@ -57,30 +57,30 @@ def _labelled_templates(stored: Connection, rulebook: Rulebook) -> Iterator[Temp
             yield Template(call["template_id"], None, "label", with_halves_swapped(sketch.phrases))
 
 
-def _price_template(one: Checked, template_id: str, stored: Connection, checker: Checker, prices: PriceList) -> None:
-    example, note = one.candidates[-1], checker.result.note
+def _price_template(
+    one: Checked, template_id: str, stored: Connection, checker: Checker, prices: PriceList
+) -> str | None:
+    """Price one template's faults. Returns a note where they cannot be priced, or where the prompt was only edited."""
+    example = one.candidates[-1]
     setup = example.call.setup
     for fault in one.faults:
         fault.template_id = template_id
     if not (pace := traffic.recent_pace(stored, template_id, setup.short_seconds)):
-        return note(f"The database has less than a day of traffic for {one.title}, so it is not priced.")
+        return f"The database has less than a day of traffic for {one.title}, so it is not priced."
     model = setup.model or pace.model
     bands = prices.bands(pace.provider if model == pace.model else setup.provider, model, pace.last_at, None, False)
     if not (band := band_for(bands, example.call.prompt_tokens)):
-        return note(f"No price is known for {model}. Add one to cachewhy.toml.")
+        return f"No price is known for {model}. Add one to cachewhy.toml."
     rates = Rates(band.input_price, band.read_price, band.write_price, band.long_write_price)
-    # The stored calls show how many tokens this template's text really has.
-    scale = (
-        1
-        if example.usage
-        else pace.tokens_per_size * sum(block_sizes(example.call.layout)) / example.call.prompt_tokens
-    )
+    scale = 1.0
+    if not example.usage:  # its length is an estimate, and the stored calls show how many tokens such text really has
+        scale = pace.tokens_per_size * sum(block_sizes(example.call.layout)) / example.call.prompt_tokens
     if one.faults:
         _share_out(scale * _daily_loss(one, checker, rates, pace), one, checker, rates, pace)
     elif not traffic.has_sent(stored, template_id, example.prompt.variant, example.prompt.cached_prefix):
         tokens = scale * (one.calls[0].call.write_tokens or example.call.prompt_tokens)
         once = usd(tokens * (rates.write - rates.read) / _PRICED_TOKENS)
-        note(f"{one.title} differs from the stored prompt. A lasting edit costs one write, about {once}.")
+        return f"{one.title} differs from the stored prompt. A lasting edit costs one write, about {once}."
     return None
 
 
@@ -93,7 +93,7 @@ def _daily_loss(one: Checked, checker: Checker, rates: Rates[float], pace: Pace)
 
 
 def _share_out(daily_usd: float, one: Checked, checker: Checker, rates: Rates[float], pace: Pace) -> None:
-    """Among the faults, by the requests that show each. A request that is refused has no price."""
+    """Divide the daily loss among the faults, by how many requests show each. A refused request has no price."""
     losses = [fault for fault in one.faults if fault.cause not in (REFUSED, "below_minimum")]
     for fault in one.faults:
         if fault.cause == "below_minimum" and pace.read_tokens_per_day:

@@ -3,6 +3,7 @@
 import json
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import msgspec
 
@@ -14,7 +15,7 @@ from cachewhy.jobs.report import longest_streaks, ranked_findings, versions
 from cachewhy.pipeline.examples import diff_for, evidence_of
 from cachewhy.plans.advice import actions_of, shape_of, worded
 from cachewhy.plans.frameworks import find_framework
-from cachewhy.plans.steps import decoded_layout
+from cachewhy.plans.steps import Layout, decoded_layout
 from cachewhy.prompts.layout import WIDTH, markers
 from cachewhy.prompts.pages import Texts, without_keys
 from cachewhy.providers.rules import Rulebook
@@ -42,22 +43,33 @@ class TemplateExplanation:
     streaks: list[Row]
 
 
-def explain(stored: Connection, identifier: str, selection: Selection) -> RequestExplanation | TemplateExplanation:
+class _Fix(NamedTuple):
+    """The finding that a request belongs to, and what its fix changes in this very request."""
+
+    finding_id: str | None = None
+    template_fix: str | None = None
+    fix_before: str | None = None
+    fix_after: str | None = None
+
+
+def explain(
+    stored: Connection, identifier: str, selection: Selection, config: Config
+) -> RequestExplanation | TemplateExplanation:
     """Takes the id of a request, a template or a finding, or a template's name."""
     if template_id := template_named(stored, identifier):
         narrow(stored, selection._replace(template_id=(template_id,)))
         return _template(stored)
     if call := call_named(stored, identifier):
-        return explain_request(stored, call)
+        return explain_request(stored, call, config)
     is_a_file = identifier.endswith(".json")
     advice = "To compare two request bodies, give both files." if is_a_file else "`cachewhy report` lists their ids."
     raise ConfigError(f"No request, template or finding is called {identifier!r}. {advice}")
 
 
-def compare(first: str, second: str, db: Location) -> list[Divergence]:
+def differences(first: str, second: str, db: Location, config: Config) -> list[Divergence]:
     """How the second differs from the first. Each is a stored request's id or a JSON file with a request body."""
     (was, old_texts), (now, new_texts) = (
-        _from_file(Path(one)) if Path(one).is_file() else _stored(one, db) for one in (first, second)
+        _from_file(Path(one), Rulebook(config)) if Path(one).is_file() else _stored(one, db) for one in (first, second)
     )
     end, old, new = len(now["blocks"]) // WIDTH, _cache_settings(was), _cache_settings(now)
     in_text = changes_between(now, was, end, lambda block: new_texts(block) or old_texts(block))
@@ -71,37 +83,35 @@ def _cache_settings(call: Row) -> dict[str, str]:
     return {name: str(value) for name, value in (found | json.loads(call["settings"])).items()}
 
 
-def explain_request(stored: Connection, call: Row) -> RequestExplanation:
+def explain_request(stored: Connection, call: Row, config: Config) -> RequestExplanation:
     request = request_of(stored, call)
     name = name_of(stored, call["template_id"])
     place = {key: call[key] for key in ("path", "char_offset", "token_index", "change", "was", "now", "caret")}
     later = []
     if call["path"] and (reference := call_named(stored, call["reference_request_id"])):
         later = later_changes(call, reference, stored_texts(stored, [call["blocks"], reference["blocks"]]))
-    fix = dict.fromkeys(("finding_id", "template_fix", "fix_before", "fix_after"))
-    if cure := cure_for(stored, call["call_no"]):
-        fix = dict(zip(fix, (cure.finding_id, _own_fix(call, cure), *_diff(stored, call, cure)), strict=True))
-    return RequestExplanation(request | place | {"template": name or call["template_id"]} | fix, later)
+    fix = _fix_of(stored, call, Rulebook(config))
+    return RequestExplanation(request | place | {"template": name or call["template_id"]} | fix._asdict(), later)
 
 
-def _own_fix(call: Row, cure: Cure) -> str:
+def _fix_of(stored: Connection, call: Row, rulebook: Rulebook) -> _Fix:
+    if not (cure := cure_for(stored, call["call_no"])):
+        return _Fix()
+    if not cure.layout or min(cure.step_nos) < 0:  # the fix is no step of a plan, so it has only words
+        return _Fix(cure.finding_id, cure.fix)
+    layout, texts = decoded_layout(cure.layout), stored_texts(stored, [call["blocks"]])
+    before, after = diff_for(call, layout, cure.step_nos, texts, rulebook) or (None, None)
+    return _Fix(cure.finding_id, _own_words(call, cure, layout, rulebook), before, after)
+
+
+def _own_words(call: Row, cure: Cure, layout: Layout, rulebook: Rulebook) -> str:
     """A finding can join several steps. This is its fix without those that do nothing for this request."""
-    if not cure.layout or min(cure.step_nos) < 0:
-        return cure.fix
-    layout, evidence = decoded_layout(cure.layout), evidence_of(call, Rulebook(Config()))
+    evidence = evidence_of(call, rulebook)
     steps = (layout.steps[number] for number in cure.step_nos)
     shape = shape_of(call["dialect"], call["layout"], call["flags"])
     actions = [one for step in steps for one in actions_of(step.kinds, step.plan, layout.stencil, evidence, shape)]
     own = worded(actions, find_framework(call["client"]), call["provider"])
     return own if own and own in cure.fix else cure.fix
-
-
-def _diff(stored: Connection, call: Row, cure: Cure) -> tuple[str | None, str | None]:
-    """What the finding's steps change in this very request."""
-    if not cure.layout or min(cure.step_nos) < 0:
-        return None, None
-    texts = stored_texts(stored, [call["blocks"]])
-    return diff_for(call, decoded_layout(cure.layout), cure.step_nos, texts, Rulebook(Config())) or (None, None)
 
 
 def _template(stored: Connection) -> TemplateExplanation:
@@ -125,7 +135,7 @@ def _stored(request_id: str, db: Location) -> tuple[Row, Texts]:
         return call, stored_texts(stored, [call["blocks"]])
 
 
-def _from_file(path: Path) -> tuple[Row, Texts]:
+def _from_file(path: Path, rulebook: Rulebook) -> tuple[Row, Texts]:
     from cachewhy.calls import Call
     from cachewhy.ingest.apis.requests import PromptReader, as_request
 
@@ -133,12 +143,11 @@ def _from_file(path: Path) -> tuple[Row, Texts]:
     try:
         body = json.loads(path.read_bytes())
         if request := as_request(body.get("request", body) if isinstance(body, dict) else body):
-            reader.attach(call, request, Rulebook(Config())[None, request.model])
+            reader.attach(call, request, rulebook[None, request.model])
     except (OSError, ValueError, RecursionError) as error:
         raise InputError(f"{path} is not one JSON request body: {error}.") from None
     if not call.prompt:
         raise InputError(f"{path} has no messages. Give a request body as it is sent to the provider.")
     sent = {"model": request and request.model, "scope": call.scope, "settings": call.settings}
-    return msgspec.structs.asdict(call.prompt) | sent, {
-        block: without_keys(text) for block, text in reader.splitter.payloads.items()
-    }.get
+    texts = {block: without_keys(text) for block, text in reader.splitter.payloads.items()}
+    return msgspec.structs.asdict(call.prompt) | sent, texts.get

@@ -32,6 +32,7 @@ def note_feeds(store: Connection, paths: Sequence[str | Path], logs_with_calls: 
 
 
 def check_feeds(feeds: dict[str, float], budget: Budget) -> list[Check]:
+    """One check for each feed. Silence is always worth an alert, but breaks a budget only if the user set one."""
     checks = []
     for feed, last_new_at in feeds.items():
         quiet = time.time() - last_new_at
@@ -42,7 +43,7 @@ def check_feeds(feeds: dict[str, float], budget: Budget) -> list[Check]:
 
 
 def _feed(given: str) -> tuple[str, str]:
-    """A path's feed, and what the names of its logs begin with or match."""
+    """The name of the feed that a path belongs to, and the prefix or glob that the names of its logs have."""
     if "://" in given:
         return (without_login(given).rstrip("/"),) * 2
     path = Path(given).expanduser()

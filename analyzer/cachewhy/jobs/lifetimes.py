@@ -7,7 +7,7 @@ from cachewhy.store.lookups import usual_caching
 
 
 def usual_lifetime_seconds(stored: Connection, config: Config) -> float:
-    """That of most of the calls."""
+    """The lifetime of the entries that most of the selected calls write."""
     provider, model, retention, is_long_lived = usual_caching(stored)
     rules = Rulebook(config)[provider, model]
     if is_long_lived and rules.long_lifetime_seconds:

@@ -43,6 +43,7 @@ class Pruned(NamedTuple):
 
 
 def cutoff(older_than: str | date | timedelta | None) -> float | None:
+    """The time before which to prune. An age that could be misread is refused, as pruning cannot be undone."""
     if isinstance(older_than, str) and re.fullmatch(r"[\d.]+ ?m", older_than):
         raise ConfigError(f"{older_than} could be minutes or months. Write 30min for minutes, or 30d for a month.")
     return time_bound(older_than)
@@ -61,9 +62,9 @@ def prune(db: Location, before: float | None, source: str | None, text_only: boo
         if is_judged_again:
             promote_copies(store, heirs(copies_outside(store, what.calls, _RECORD_COLUMNS)))
             set_settings_hash(store, "outdated")
-        counts = _drop_text(store, what), 0
+        requests, usage_buckets = _drop_text(store, what), 0
         if not text_only:
-            counts = retention.drop_calls(store, what)
+            requests, usage_buckets = retention.drop_calls(store, what)
             settle_buckets(store)
             flag_stray_times(store)
         if before is None and not text_only:
@@ -73,16 +74,15 @@ def prune(db: Location, before: float | None, source: str | None, text_only: boo
             retention.keep_out_before(store, min(before, time.time()), text_only)
         _drop_names(store)
         blocks = _drop_unused_blocks(store)
-        update_findings(
-            store, Changed(since=inf), StoredCalls(store, TextSpool(writer.scratch / "pages")), config, Workers()
-        )
+        kept_calls = StoredCalls(store, TextSpool(writer.scratch / "pages"))
+        update_findings(store, Changed(since=inf), kept_calls, config, Workers())
     if is_judged_again:
         run([], db, overridden(config, alerts=Alerts(), budget=Budget()))
-    return Pruned(*counts, blocks)
+    return Pruned(requests, usage_buckets, blocks)
 
 
 def _names_of(source: str) -> set[str]:
-    """A log, an archive or a folder is named as in the `sources` view, or by a path from here."""
+    """The names under which a source may be stored: as given, as an absolute path, and with links followed."""
     source = without_login(source)
     path = Path(source).expanduser()
     return {source.rstrip("/"), str(path.resolve()), str(path.absolute())}
@@ -97,7 +97,7 @@ def _drop_text(store: Connection, what: retention.Doomed) -> int:
 
 
 def _drop_names(store: Connection) -> None:
-    """A discovered template is named after a sentence, which stays only if a prompt that is kept still holds it."""
+    """Drop each discovered template's name, which is prompt text, unless a prompt that is kept still holds it."""
     named = retention.named_templates(store, FREE_FORM)
     texts = stored_texts(store, (prompt for *_, prompts in named for prompt in prompts))
     retention.drop_names(store, [template for template, name, prompts in named if not _holds(prompts, name, texts)])

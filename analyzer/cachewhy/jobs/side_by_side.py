@@ -42,12 +42,16 @@ class Fold(NamedTuple):
 
 
 class Hunk(NamedTuple):
+    """One difference with its context, after the equal text that leads up to it."""
+
     before: Fold
     was: Excerpt
     now: Excerpt
 
 
 class Passage(NamedTuple):
+    """The differences within one block."""
+
     path: str
     hunks: list[Hunk]
     after: Fold | None  # None if differences were left out
@@ -85,7 +89,7 @@ def side_by_side(stored: Connection, request_id: str) -> SideBySide:
 
 
 def passage(path: str, was: str, now: str, is_first: bool) -> Passage:
-    """Only the text near a difference is split into tokens, so the length of the prompt hardly matters."""
+    """The differences between two texts. Only the text near them is split into tokens, so long prompts stay quick."""
     first = len(os.path.commonprefix([was, now])) if is_first else None
     groups: list[list[Span]] = []
     for span in changed_spans(was, now):
@@ -111,7 +115,7 @@ def _fold(text: str) -> Fold:
 
 
 def _excerpt(text: str, spans: list[tuple[int, int]], lead: int, first: int | None) -> tuple[Excerpt, int, int]:
-    """With where it starts and ends in the text."""
+    """The tokens around some changed spans, and where that excerpt starts and ends in the text."""
     start, wanted_end = spans[0][0] - lead, min(len(text), spans[-1][1] + CONTEXT_CHARACTERS)
     end = min(wanted_end, start + _MOST_HUNK_CHARACTERS)
     margin = max(0, start - _TOKEN_MARGIN)

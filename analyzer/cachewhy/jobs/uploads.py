@@ -2,6 +2,7 @@
 
 import json
 import logging
+import os
 import re
 import shutil
 import subprocess
@@ -15,7 +16,8 @@ from xxhash import xxh3_64
 
 from cachewhy.errors import CachewhyError, InputError
 from cachewhy.store import Row
-from cachewhy.store.connection import Connection
+from cachewhy.store.connection import Connection, query
+from cachewhy.store.database import WAITING_NOTICE
 
 MOST_REJECTS = 200
 WAITING = "Waiting for another run on this database to end"
@@ -44,7 +46,7 @@ def upload(db: Path, files: Sequence[tuple[str, BytesIO]], progress: Callable[[s
         if folder.parent.is_dir() and not any(folder.parent.iterdir()):
             folder.parent.rmdir()
     for key in ("warnings", "errors", "failure"):
-        outcome[key] = [line.replace(str(folder / "_")[:-1], "") for line in outcome.get(key, ())]
+        outcome[key] = [line.replace(f"{folder}{os.sep}", "") for line in outcome.get(key, ())]
     if outcome["failure"]:
         raise InputError("\n".join(outcome["failure"]))
     return outcome
@@ -59,27 +61,15 @@ def undo(db: Path, source: str, progress: Callable[[str, float], None] = lambda 
 
 
 def build_samples(db: Path) -> None:
-    _command("demo", "--no-dashboard", "--db", str(db))
+    command = [*_PYTHON, "cachewhy", "demo", "--no-dashboard", "--db", str(db)]
+    done = subprocess.run(command, capture_output=True, encoding="utf-8", errors="replace")
+    if done.returncode:
+        raise CachewhyError(done.stderr.strip())
 
 
 def uploads(stored: Connection) -> list[Row]:
     """The newest first, each with its `source` for `undo`, its files and its first rejects."""
-    named = "regexp_extract(source_file, $pattern, 1) as source, regexp_extract(source_file, $pattern, 2) as file"
-    return stored.records(
-        f"""with exported as (select source_file, count(*) as usage_rows from usage_buckets group by source_file),
-        logs as (select {named}, * from sources left join exported using (source_file)),
-        refused as (
-            select source, min_by(
-                {{'file': file, 'line': source_line, 'reason': reason}}, (file, source_line), {MOST_REJECTS}
-            ) as rows
-            from (select {named}, * from rejects) group by source
-        )
-        select source, max(runs.started_at) as uploaded_at, list(logs order by file) as files,
-        sum(logs.rejects)::bigint as rejects, coalesce(any_value(refused.rows), []) as first_rejects
-        from logs join runs using (run_id) left join refused using (source)
-        where source != '' group by source order by uploaded_at desc""",
-        pattern=_UPLOADED,
-    )
+    return stored.records(query("uploads"), pattern=_UPLOADED, most_rejects=MOST_REJECTS)
 
 
 def shown_name(source_file: str) -> str:
@@ -109,13 +99,8 @@ def _in_child(arguments: list[str], progress: Callable[[str, float], None]) -> R
     raise InputError("The work stopped early, perhaps for lack of memory. Try `cachewhy analyze` or `cachewhy prune`.")
 
 
-def _command(*arguments: str) -> None:
-    done = subprocess.run([*_PYTHON, "cachewhy", *arguments], capture_output=True, encoding="utf-8", errors="replace")
-    if done.returncode:
-        raise CachewhyError(done.stderr.strip())
-
-
 def _main(job: str, db: str, *paths: str) -> None:
+    """The child process. It prints a line of JSON for each step of its progress, and a last one with the result."""
     from cachewhy.config import load_config
     from cachewhy.jobs.analysis import run
     from cachewhy.jobs.retention import prune
@@ -125,7 +110,7 @@ def _main(job: str, db: str, *paths: str) -> None:
 
     class WaitNotice(logging.Handler):
         def emit(self, record: logging.LogRecord) -> None:
-            if record.getMessage().startswith("Waiting for another run"):
+            if record.msg == WAITING_NOTICE:
                 tell(stage=WAITING, share=0)
 
     logging.getLogger("cachewhy").addHandler(WaitNotice())

@@ -47,11 +47,11 @@ def _slack_message(waiting: list[Row]) -> Row:
 
 
 def _post(url: str, message: Row) -> str | None:
-    """Why it failed, without the URL, which is a secret."""
+    """Send the message, with retries. Returns None, or why it failed. The reason leaves out the URL, a secret."""
     import httpx2
 
     for pause in (*RETRY_PAUSES, None):
-        asked = ""
+        retry_after = ""
         try:
             response = httpx2.post(url, json=message, timeout=TIMEOUT_SECONDS)
         except (httpx2.InvalidURL, httpx2.UnsupportedProtocol, UnicodeError):
@@ -61,9 +61,9 @@ def _post(url: str, message: Row) -> str | None:
         else:
             if response.is_success:
                 return None
-            failure, asked = f"status {response.status_code}", response.headers.get("retry-after", "")
+            failure, retry_after = f"status {response.status_code}", response.headers.get("retry-after", "")
             if response.status_code < 500 and response.status_code not in (408, 429):
                 break
         if pause is not None:
-            time.sleep(min(int(asked), _LONGEST_PAUSE_SECONDS) if asked.isdecimal() else pause)
+            time.sleep(min(int(retry_after), _LONGEST_PAUSE_SECONDS) if retry_after.isdecimal() else pause)
     return failure

@@ -30,8 +30,3 @@ def parts_of(change: str) -> list[str]:
     if unknown := [name for name in names if name not in CHANGES]:
         raise ConfigError(f"There is no change called {unknown[0]!r}. Choose from: {', '.join(CHANGES)}.")
     return names
-
-
-def title_of(change: str) -> str:
-    first, *others = (CHANGES[name] for name in parts_of(change))
-    return ", and ".join([first, *(title[0].lower() + title[1:] for title in others)])

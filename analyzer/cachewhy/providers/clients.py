@@ -1,12 +1,12 @@
 """Tells which SDK, framework or coding agent made a call, from the marks in clients.toml."""
 
 import re
-import tomllib
 from functools import cache, lru_cache
-from importlib.resources import files
 from typing import NamedTuple
 
 import msgspec
+
+from cachewhy.providers.data import shipped
 
 _NEVER = "(?!)"
 _PRODUCT = re.compile(r"([A-Za-z][\w.-]{0,39})(?:/v?(\d[\w.]{0,19}))?")
@@ -37,6 +37,7 @@ def client_named(text: str | None) -> Client:
 
 @lru_cache(256)
 def client_of_scope(scope: str, version: str | None) -> Client:
+    """From the name and version of an OpenTelemetry instrumentation scope."""
     for marks in _known():
         if re.search(marks.scope, scope, re.IGNORECASE):
             return Client(marks.name, version if marks.own_scope else None)
@@ -56,5 +57,4 @@ def _cache_keys() -> re.Pattern[str]:
 
 @cache
 def _known() -> list[_Marks]:
-    listed = tomllib.loads(files(__package__).joinpath("clients.toml").read_text("utf-8"))["clients"]
-    return msgspec.convert(listed, list[_Marks])
+    return msgspec.convert(shipped("clients")["clients"], list[_Marks])

@@ -92,7 +92,7 @@ def provider_named(label: str | None) -> str | None:
 
 @lru_cache(1024)
 def known_provider(label: str | None) -> str | None:
-    """For a field that may also name a framework or a gateway, which is no provider."""
+    """Like `provider_named`, but None for a label that is no provider's, such as a framework's or a gateway's."""
     name = provider_named(label)
     if not name or name in _HOSTS.values():
         return name
@@ -119,5 +119,5 @@ def real_model(logged: str | None, answered: str | None, provider: str | None) -
 
 
 def region_costs_more(provider: str | None, model: str | None) -> bool:
-    """Bedrock is left out: its regional prices follow from the model id."""
+    """Whether a regional endpoint adds a surcharge. Not at Bedrock, whose regional prices follow from the model id."""
     return provider != "aws" and bool(_REGION_COSTS_MORE.search(model or ""))

@@ -1,19 +1,20 @@
 """Unit prices for a model at a time, from genai-prices, prices.toml and the user's own list."""
 
 import re
-import tomllib
 from datetime import UTC, date, datetime
 from functools import cache
 from importlib.metadata import distribution
-from importlib.resources import files
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+import msgspec
+
 from cachewhy.config import Config, UserPrice
+from cachewhy.providers.data import shipped
 from cachewhy.providers.rules import Rulebook
 
 if TYPE_CHECKING:
-    from genai_prices.types import ModelInfo
+    from genai_prices.types import ModelInfo, ModelPrice
 
 _AFFIXES = re.compile(r"^(models/|.*publishers/[^/]+/models/)|\[1m\]$")
 _RATES = ("input_mtok", "cache_read_mtok", "cache_write_mtok", "cache_write_1h_mtok", "output_mtok")
@@ -34,6 +35,27 @@ class Band(NamedTuple):
     is_price_estimated: bool
 
 
+class _Release(msgspec.Struct):
+    version: str
+    on: date
+
+
+class _EarlierRead(msgspec.Struct):
+    model: str
+    before: date
+    multiple: float
+
+
+class _Supplement(msgspec.Struct):
+    """What genai-prices leaves out. prices.toml describes each field."""
+
+    listed: _Release
+    regional: float
+    tiers: dict[str, float]
+    provider_tiers: dict[str, dict[str, float]]
+    earlier_reads: list[_EarlierRead]
+
+
 def band_for(bands: list[Band], prompt_tokens: int) -> Band | None:
     return next((band for band in reversed(bands) if band.above_tokens < prompt_tokens), None)
 
@@ -48,48 +70,53 @@ class PriceList:
         return isinstance(prices, list) and any(hasattr(price.constraint, "start_time") for price in prices)
 
     def bands(self, provider: str | None, model: str | None, at: float, tier: str | None, regional: bool) -> list[Band]:
-        """Empty for a model with no known price."""
-        name = self._config.alias_of(model)
+        """A model's prices at a time, by length of prompt. Empty for a model with no known price."""
         rules = self._rules[provider, model]
-        tier_multiple = (_gaps()["tiers"] | _gaps()["provider_tiers"].get(provider, {})).get(tier, 1.0)
+        tier_multiple = (_supplement().tiers | _supplement().provider_tiers.get(provider or "", {})).get(
+            tier or "", 1.0
+        )
         if own := self._config.price_of(model):
             write_multiple = 1 if rules.style == "automatic" else _WRITE_MULTIPLE
             band = _own_band(own, write_multiple, rules.long_write_multiple or write_multiple)
             return [_scaled(band, tier_multiple, tier_multiple != 1)]
-        if not (listed := _listed(provider, name)):
+        if not (listed := _listed(provider, self._config.alias_of(model))):
             return []
         info, is_borrowed = listed
         when = datetime.fromtimestamp(at, UTC)
-        standard = info.get_prices(when)
-        context = {"processing": tier, "service_tier": tier, "speed": tier} if tier else {}
-        price = info.get_prices(when, {key: str(value) for key, value in context.items()})
-        if getattr(price, "input_mtok", None) != getattr(standard, "input_mtok", None):
-            tier_multiple = 1.0
-        multiple = tier_multiple * (_gaps()["regional"] if regional else 1)
+        price = info.get_prices(when, {"processing": tier, "service_tier": tier, "speed": tier} if tier else {})
+        if getattr(price, "input_mtok", None) != getattr(info.get_prices(when), "input_mtok", None):
+            tier_multiple = 1.0  # the price list has this tier itself
+        multiple = tier_multiple * (_supplement().regional if regional else 1)
         is_estimate = is_borrowed or tier_multiple != 1 or self.changes_within_a_day(provider, model)
-        rates = [getattr(price, rate, None) for rate in _RATES]
-        if rates[0] is None:
-            return [Band(-1, 0, 0, 0, 0, 0, 0, False)] if info.id.endswith(":free") else []
-        bands = []
-        for above in sorted({-1, *(step.start for rate in rates for step in getattr(rate, "tiers", ()))}):
-            plain, read, write, long_write, output = (_rate(rate, above) for rate in rates)
-            assert plain is not None
-            for earlier in _gaps()["earlier_reads"]:
-                if earlier["model"] in info.id.replace(".", "-") and when.date() < earlier["before"]:
-                    read = plain * earlier["multiple"]
-            write = plain if write is None else write
-            long_write = long_write or (plain * rules.long_write_multiple if rules.long_write_multiple else write)
-            searches = float(getattr(price, "web_searches_kcount", None) or 0)
-            band = Band(above, plain, plain if read is None else read, write, long_write, output or 0, searches, False)
-            bands.append(_scaled(band, multiple, is_estimate))
-        return bands
+        bands = _listed_bands(info.id, price, when.date(), rules.long_write_multiple)
+        if not bands and info.id.endswith(":free"):
+            return [Band(-1, 0, 0, 0, 0, 0, 0, False)]
+        return [_scaled(band, multiple, is_estimate) for band in bands]
+
+
+def _listed_bands(model_id: str, price: "ModelPrice", day: date, long_write_multiple: float | None) -> list[Band]:
+    """One band for each length of prompt at which a rate changes. Rates that the list lacks follow from the others."""
+    rates = [getattr(price, rate, None) for rate in _RATES]
+    searches = float(getattr(price, "web_searches_kcount", None) or 0)
+    bands = []
+    for above in sorted({-1, *(step.start for rate in rates for step in getattr(rate, "tiers", ()))}):
+        plain, read, write, long_write, output = (_rate(rate, above) for rate in rates)
+        if plain is None:
+            return []
+        for earlier in _supplement().earlier_reads:
+            if earlier.model in model_id.replace(".", "-") and day < earlier.before:
+                read = plain * earlier.multiple
+        read, write = (plain if rate is None else rate for rate in (read, write))
+        long_write = long_write or (plain * long_write_multiple if long_write_multiple else write)
+        bands.append(Band(above, plain, read, write, long_write, output or 0, searches, False))
+    return bands
 
 
 def price_list_date() -> date:
     """The last day on which the installed price list is known to have been current."""
-    installed, known = distribution("genai-prices"), _gaps()["listed"]
-    if installed.version == known["version"]:
-        return date.fromisoformat(str(known["on"]))
+    installed, known = distribution("genai-prices"), _supplement().listed
+    if installed.version == known.version:
+        return known.on
     written_at = Path(str(installed.locate_file("genai_prices/data.py"))).stat().st_mtime
     return datetime.fromtimestamp(written_at, UTC).date()
 
@@ -147,5 +174,5 @@ def _scaled(band: Band, multiple: float, is_estimate: bool) -> Band:
 
 
 @cache
-def _gaps() -> dict[str, Any]:
-    return tomllib.loads(files(__package__).joinpath("prices.toml").read_text("utf-8"))
+def _supplement() -> _Supplement:
+    return msgspec.convert(shipped("prices"), _Supplement)

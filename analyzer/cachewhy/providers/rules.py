@@ -1,15 +1,14 @@
 """Looks up how a model caches, from rules.toml and the user's overrides."""
 
 import re
-import tomllib
 from functools import cache
-from importlib.resources import files
 from typing import Any, Literal
 
 import msgspec
 
 from cachewhy.config import Config
 from cachewhy.errors import ConfigError
+from cachewhy.providers.data import shipped
 
 _NOT_RULES = ("model", "provider", "checked", "source")
 
@@ -58,7 +57,7 @@ class Rulebook(dict[tuple[str | None, str | None], Rules]):
         name = _searchable(self.config.alias_of(model) or "")
         merged: dict[str, Any] = {}
         try:
-            for entry in [*_shipped(), *({"is_known": True} | own for own in self.config.rules)]:
+            for entry in [*_shipped_rules(), *({"is_known": True} | own for own in self.config.rules)]:
                 if re.search(entry.get("model", ""), name) and re.search(entry.get("provider", ""), provider):
                     merged |= entry
             self[key] = msgspec.convert({k: v for k, v in merged.items() if k not in _NOT_RULES}, Rules)
@@ -72,5 +71,5 @@ def _searchable(model: str) -> str:
 
 
 @cache
-def _shipped() -> list[dict[str, Any]]:
-    return list(tomllib.loads(files(__package__).joinpath("rules.toml").read_text("utf-8"))["rules"])
+def _shipped_rules() -> list[dict[str, Any]]:
+    return list(shipped("rules")["rules"])

@@ -23,7 +23,7 @@ def acceptances(stored: Connection) -> dict[str, Acceptance]:
 
 
 def add(store: Connection, finding_id: str, note: str, ends_at: float | None) -> bool:
-    """Whether there is such a finding."""
+    """Accept a finding. Returns False if there is no such finding."""
     remove(store, finding_id)
     return bool(
         store.value(
@@ -38,12 +38,12 @@ def add(store: Connection, finding_id: str, note: str, ends_at: float | None) ->
 
 
 def remove(store: Connection, finding_id: str) -> bool:
-    """Whether it was accepted."""
+    """Take an acceptance back. Returns False if there was none."""
     return bool(store.value("delete from internal.acceptances where finding_id = $id", id=finding_id))
 
 
 def note_first_paces(store: Connection) -> None:
-    """A finding that was accepted on its first day had no figure per day yet."""
+    """Record the daily cost of findings that were accepted before they had one, so that its doubling can be seen."""
     if store.value("select exists (from internal.acceptances where usd_per_day is null)"):
         store.rows(
             """update internal.acceptances set usd_per_day = saving_usd_per_day from findings

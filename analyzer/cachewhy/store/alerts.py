@@ -43,11 +43,11 @@ class FindingNews(NamedTuple):
 class Reads(NamedTuple):
     calls: int
     hit_ratio: float | None
-    read_tokens: float | None  # a call
+    read_tokens: float | None  # on average
 
 
 def open_problems(store: Connection) -> dict[str, Row]:
-    """The last alert of each subject for which that was a problem."""
+    """The latest alert of each subject, where that alert reported a problem and not an all-clear."""
     rows = store.rows(
         "select subject, arg_max(payload, run_id) from internal.alerts group by all having arg_max(is_problem, run_id)"
     )
@@ -99,7 +99,7 @@ def findings(stored: Connection) -> list[FindingNews]:
 
 
 def reads(stored: Connection, template_id: str, from_days_ago: int, to_days_ago: int) -> Reads:
-    """Of a template's calls in some days, counted back from the newest call."""
+    """What a template's calls read from the cache in some days, which are counted back from the newest call."""
     (row,) = stored.rows(
         f"""select count(read_tokens), hit_ratio(read_tokens, prompt_tokens), avg(read_tokens) from internal.calls
         where template_id = $id and {_NEWEST} - usual_time(started_at, flags) between $least and $most""",

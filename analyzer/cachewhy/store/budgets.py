@@ -6,7 +6,7 @@ from cachewhy.store.connection import Connection, query
 
 
 class Spending(NamedTuple):
-    """In a budget's period. Each share is of its input tokens."""
+    """The calls of a budget's period in sum. Each share is the part of their input tokens that a budget can judge."""
 
     calls: int
     newest_rejects: int  # the records with which the latest logs end, if many of them could not be used

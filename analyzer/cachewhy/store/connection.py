@@ -1,8 +1,9 @@
 """A connection to the database, with DuckDB's errors translated."""
 
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections import deque
+from collections.abc import Generator, Iterator
+from contextlib import contextmanager, suppress
 from functools import cache, partial
 from importlib.resources import files
 from itertools import chain, count
@@ -96,8 +97,8 @@ class Connection:
             result = self.duckdb.sql(query, params=parameters or None)
             return pl.DataFrame(None if result is None else polars_friendly(result))
 
-    def frames(self, query: str, /, **given: Any) -> Iterator["pl.DataFrame"]:
-        """The result in parts, as it comes. The first is empty."""
+    def frames(self, query: str, /, **given: Any) -> Generator["pl.DataFrame", None, None]:
+        """The result in parts, as it comes. The first is empty. Close it if you stop early."""
         import polars as pl
 
         with self._bound(given) as parameters:
@@ -105,8 +106,15 @@ class Connection:
                 raise StoreError("The query is empty, or gives no rows to write.")
             rows = pl.scan_arrow_c_stream(polars_friendly(result))
             yield rows.collect_schema().to_frame()
+            batches = iter(rows.collect_batches(chunk_size=ROW_GROUP_ROWS))
             try:
-                yield from rows.collect_batches(chunk_size=ROW_GROUP_ROWS)
+                while (batch := next(batches, None)) is not None:
+                    yield batch
+            except GeneratorExit:  # Polars reads ahead in a thread, and a connection that is in use cannot be closed
+                self.duckdb.interrupt()
+                with suppress(pl.exceptions.PolarsError):
+                    deque(batches, maxlen=0)
+                raise
             except pl.exceptions.PolarsError as error:
                 raise StoreError(str(error).removeprefix("got external error: ")) from None
 

@@ -20,6 +20,7 @@ from cachewhy.store.connection import ROW_GROUP_ROWS, Connection, Locked, litera
 from cachewhy.store.selection import EVERYTHING, Selection, narrow
 
 READER_WAIT_SECONDS = 30.0  # for a commit to end
+WAITING_NOTICE = "Waiting for another run on %s to end."
 WRITER_WAIT_SECONDS = 2.0  # for brief readers to leave, before going round them
 
 # DuckDB 1.4 and later can read a file of this version.
@@ -232,7 +233,7 @@ def writing(db: Location) -> Iterator[Writer]:
         try:
             lock.acquire(timeout=WRITER_WAIT_SECONDS)
         except Timeout:
-            logging.getLogger("cachewhy").warning("Waiting for another run on %s to end.", path)
+            logging.getLogger("cachewhy").warning(WAITING_NOTICE, path)
             lock.acquire()
         try:
             shutil.rmtree(scratch, ignore_errors=True)
