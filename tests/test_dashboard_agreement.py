@@ -94,7 +94,9 @@ def test_the_pages_the_terminal_and_the_views_agree(database, seed):
     assert len(findings) >= 3
     steps = {(one.template_id, step.fix): step.saving_usd for one in planned.templates for step in one.steps}
     for shown, row in zip(ranked.findings, findings, strict=True):
-        assert row.items() <= shown.items() and row["example_request_id"] in requests
+        sums = {name: pytest.approx(value) for name, value in row.items() if isinstance(value, float)}
+        assert {name: shown[name] for name in row} == row | sums
+        assert row["example_request_id"] in requests
         assert squeezed(row["summary"]) in report
         if row["status"] != "resolved":
             assert squeezed(row["fix"]) in report

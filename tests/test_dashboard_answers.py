@@ -23,6 +23,7 @@ from untidy_logs import (
 
 from cachewhy import zstd
 from cachewhy.jobs.uploads import WAITING
+from cachewhy.store.connection import query
 from cachewhy.store.database import reading, writing
 from cachewhy.store.selection import EVERYTHING, Selection
 from cachewhy.times import seconds
@@ -196,3 +197,10 @@ def test_a_stray_time_stretches_no_period_or_chart(tool):
         found = spend(stored, "requests", "model")
         assert catalogue(stored).last_at == found.totals["last_at"].timestamp() == START + 39 * 60
     assert {bar.at.year for bar in found.bars} == {2026}
+
+
+def test_totals_by_template_and_over_time_do_not_join_each_call_to_its_savings(demo):
+    with reading(demo.db) as stored:
+        for question in (query("report_totals"), "from daily", "from streaks", "select sum(cost_usd) from requests"):
+            assert "internal.savings" not in stored.rows(f"explain {question}")[0][1]
+        assert "internal.savings" in stored.rows("explain select sum(avoidable_usd) from requests")[0][1]

@@ -74,7 +74,9 @@ def test_the_dashboard_imports_only_the_facade_and_queries_only_public_views():
 def test_only_the_store_names_a_table():
     """The other packages may query the public views, which are documented."""
     package = ROOT / "analyzer" / "cachewhy"
-    table = re.compile(r"\binternal\.|\b(store|stored)\.insert\(|\bselected_(calls|buckets|savings)\b(?!\()")
+    table = re.compile(
+        r"\binternal\.|\b(store|stored)\.insert\(|\bselected_(calls|buckets|\w*savings|requests)\b(?!\()"
+    )
     sources = [path for path in package.rglob("*") if path.suffix in (".py", ".sql")]
     assert {path.relative_to(package).parts[0] for path in sources if table.search(path.read_text("utf-8"))} == {
         "store"

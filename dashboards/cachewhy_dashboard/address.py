@@ -47,8 +47,12 @@ def choose(
     describe: Callable[[str], str] = str,
     resets: Sequence[str] = (),
     keeps: Mapping[str, str] | None = None,
+    is_open: bool = False,
 ) -> None:
-    """A drop-down list that writes its choice to the address, along with the page's other choices in `keeps`."""
+    """A drop-down list that writes its choice to the address, along with the page's other choices in `keeps`.
+
+    With `is_open`, a value that is not listed can be typed in.
+    """
 
     def write() -> None:
         st.query_params.update({**(keeps or {}), key: st.session_state[f"choice_{key}"]})
@@ -56,7 +60,7 @@ def choose(
             st.query_params.pop(stale, None)
 
     st.session_state[f"choice_{key}"] = current if current in options else None
-    st.selectbox(label, options, format_func=describe, key=f"choice_{key}", on_change=write)
+    st.selectbox(label, options, format_func=describe, key=f"choice_{key}", on_change=write, accept_new_options=is_open)
 
 
 def search(label: str, key: str, resets: Sequence[str] = ()) -> str:
@@ -85,7 +89,7 @@ def search(label: str, key: str, resets: Sequence[str] = ()) -> str:
 
 
 def choose_many(label: str, key: str, options: Sequence[str], describe: Callable[[str], str], is_open: bool) -> None:
-    """With `is_open`, a value that is not listed can be typed in."""
+    """As `choose`, for any number of values."""
 
     def write() -> None:
         st.query_params[key] = st.session_state[f"choice_{key}"]

@@ -75,7 +75,7 @@ def nothing_selected() -> None:
 
 
 def template_name(template_id: str) -> str:
-    return data.catalogue().templates.get(template_id, template_id)
+    return data.catalogue().template_name(template_id)
 
 
 def _with_code(wording: str) -> Markup:

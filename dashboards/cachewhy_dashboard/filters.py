@@ -30,7 +30,8 @@ def selection() -> Selection:
         since, until = first, last + duration("1d")
     elif period != "all" and newest:
         since = newest - duration(period)
-    return Selection(since, until, **{key: tuple(st.query_params.get_all(key)) for key in DIMENSIONS})
+    chosen = {key: tuple(st.query_params.get_all(key)) for key in DIMENSIONS}
+    return Selection(since, until, **chosen | {"template_id": tuple(map(_template_id, chosen["template_id"]))})
 
 
 def of_template(template_id: str) -> Selection:
@@ -53,10 +54,17 @@ def chosen_template(ranked: Ranking) -> str:
     return linked_template() or str((ranked.findings or ranked.templates)[0]["template_id"])
 
 
-def choose_template(ranked: Ranking, current: str, keeps: dict[str, str] | None = None) -> None:
-    listed = list(dict.fromkeys([ALL, *(row["template_id"] for row in ranked.templates), current]))
+def choose_template(
+    ranked: Ranking, current: str, offers_all: bool = True, keeps: dict[str, str] | None = None
+) -> None:
+    """Lists the templates with findings, then the others. Past MOST_CHOICES, the rest are typed in by name."""
+    in_order = list(dict.fromkeys(row["template_id"] for row in (*ranked.findings, *ranked.templates)))
+    listed = list(dict.fromkeys([ALL] * offers_all + in_order[:MOST_CHOICES] + [current]))
     names = data.catalogue().templates | {ALL: "All"}
-    address.choose("Template", "template", listed, current, lambda key: names.get(key, key), ("page",), keeps)
+    is_open = len(in_order) > MOST_CHOICES
+    address.choose(
+        "Template", "template", listed, current, lambda key: names.get(key, key), ("page", "request"), keeps, is_open
+    )
 
 
 def typical_request(within: Selection) -> str | None:
@@ -80,9 +88,13 @@ def draw(page: str) -> None:
         _choose_dates()
     for key, label in DIMENSIONS.items():
         if (choices := catalogue.choices.get(key, [])) or key in st.query_params:
-            is_template = key == "template_id"
-            is_open = len(choices) == MOST_CHOICES and not is_template
-            address.choose_many(label, key, choices, drawing.template_name if is_template else str, is_open)
+            describe = catalogue.template_name if key == "template_id" else str
+            address.choose_many(label, key, choices, describe, is_open=len(choices) == MOST_CHOICES)
+
+
+def _template_id(given: str) -> str:
+    """One that the filter does not list is typed in by name."""
+    return given if given in data.catalogue().templates else data.fetch(template_named, given) or given
 
 
 def _period() -> str:

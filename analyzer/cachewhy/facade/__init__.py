@@ -23,6 +23,7 @@ from cachewhy.jobs.report import (
     ranked_findings,
     ranked_templates,
     resolved_usd,
+    step_seconds,
     stored_report,
     timeline,
     versions,
@@ -30,6 +31,7 @@ from cachewhy.jobs.report import (
 from cachewhy.pipeline.outcome import Outcome, Progress
 from cachewhy.store import Row, runs
 from cachewhy.store.acceptances import Acceptance
+from cachewhy.store.comparison import extents
 from cachewhy.store.connection import Connection
 from cachewhy.store.database import Location, database_path, reading
 from cachewhy.store.figures import (
@@ -41,10 +43,12 @@ from cachewhy.store.figures import (
     cause_counts,
     coverage,
     groups,
+    has_calls,
+    has_exports,
     totals,
     usage_exports,
 )
-from cachewhy.store.lookups import known_call, template_named
+from cachewhy.store.lookups import known_call, request_named, template_named
 from cachewhy.store.selection import DIMENSIONS, EVERYTHING, Selection, filtered, grouping
 from cachewhy.times import time_bound
 
@@ -80,12 +84,17 @@ __all__ = [
     "between",
     "cause_counts",
     "coverage",
+    "extents",
     "filtered",
+    "has_calls",
+    "has_exports",
     "longest_streaks",
     "notes",
     "ranked_findings",
     "ranked_templates",
+    "request_named",
     "resolved_usd",
+    "step_seconds",
     "template_named",
     "timeline",
     "totals",
@@ -165,6 +174,12 @@ class Database:
         from cachewhy.jobs.plan import plan
 
         return plan(self.path, selection, config, markers_only, framework)
+
+    def plan_file(self, selection: Selection, config: Config, markers_only: bool, framework: str | None) -> str:
+        """Only the file that `apply` takes, which is quicker to make than the plans in words."""
+        from cachewhy.jobs.plan import plan
+
+        return plan(self.path, selection, config, markers_only, framework, is_worded=False).saved.as_json()
 
     def what_if(self, changes: list[str], template: str | None, selection: Selection, config: Config) -> "pl.DataFrame":
         from cachewhy.jobs.what_if import what_if

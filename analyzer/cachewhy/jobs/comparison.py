@@ -13,12 +13,13 @@ from cachewhy.store.comparison import Extent, Spent, Version
 from cachewhy.store.connection import Connection
 from cachewhy.store.selection import Selection, grouping, narrow
 from cachewhy.words import moment, number, percent, usd
+from cachewhy.workers import collector_paused
 
 _DAY = 86_400
 _JUST_AFTER = 0.001  # a period leaves its end out, and the newest call must be in it
 _UNCOVERED_SHARE = 0.1  # of a period, past which a gap in the logs is pointed out
 _SWITCH_SHARE = 0.01
-_NOISE_USD = 1e-12
+_NOISE_USD = 1e-9  # above the error of a large float sum, and below the price of any token
 _SAME_RATIO = 0.01
 # The drivers that a new version can explain, by what changed in it.
 _MOVED_BY_AN_EDIT = ("caching", "prompt_size", "output_size")
@@ -77,7 +78,8 @@ def compare_periods(stored: Connection, selection: Selection, by: str | None) ->
     subjects = defaultdict(list)
     for row in rows:
         subjects[row.group, row.subject].append(row)
-    changes = [change for own in subjects.values() for change in _changes(own, events)]
+    with collector_paused():
+        changes = [change for own in subjects.values() for change in _changes(own, events)]
     changes.sort(key=lambda change: -abs(change.change_usd))
     earlier_usd, later_usd = (sum(sum(row.usd) for row in rows if row.is_later == later) for later in (False, True))
     notes = list(_notes(stored, extent, (first, since, until), unpriced, changes))
@@ -106,26 +108,20 @@ def _periods(stored: Connection, selection: Selection) -> tuple[Extent, tuple[fl
 def _changes(rows: list[Spent], events: _Events) -> Iterator[DriverChange]:
     earlier, later = ([row for row in rows if row.is_later == is_later] for is_later in (False, True))
     found, (group, template_id, subject, *_) = split(earlier, later), rows[0]
+    about = (group, template_id, events.names.get(subject, subject))
     for driver, amount in found.change_usd.items():
-        change = DriverChange(
-            group, template_id, events.names.get(subject, subject), driver, 0.0, None, None, None, False
-        )
-        if abs(amount) > _NOISE_USD:
-            is_estimate = found.is_estimate and driver in ("caching", "prompt_size")
-            change = change._replace(change_usd=amount, reason=_reason(driver, earlier, later), is_estimate=is_estimate)
-            change = _with_event(change, subject, events)
-        yield change
-
-
-def _with_event(change: DriverChange, subject: str, events: _Events) -> DriverChange:
-    reasons = [change.reason]
-    if change.driver == "caching" and (finding := events.findings[change.change_usd > 0].get(subject)):
-        reasons.append(f"finding {finding[0]} ({finding[1]})")
-        change = change._replace(finding_id=finding[0])
-    if (version := events.versions.get(subject)) and change.driver in _MOVED_BY.get(version.change, _MOVED_BY_AN_EDIT):
-        reasons.append(f"version {version.number} since {_moment(version.started_at)}{_edit(version)}")
-        change = change._replace(version=version.number)
-    return change._replace(reason="; ".join(filter(None, reasons)))
+        if abs(amount) <= _NOISE_USD:
+            yield DriverChange(*about, driver, 0.0, None, None, None, False)
+            continue
+        reasons, finding_id, version_no = [_reason(driver, earlier, later)], None, None
+        if driver == "caching" and (finding := events.findings[amount > 0].get(subject)):
+            finding_id, cause = finding
+            reasons.append(f"finding {finding_id} ({cause})")
+        if (version := events.versions.get(subject)) and driver in _MOVED_BY.get(version.change, _MOVED_BY_AN_EDIT):
+            version_no = version.number
+            reasons.append(f"version {version_no} since {_moment(version.started_at)}{_edit(version)}")
+        is_estimate = found.is_estimate and driver in ("caching", "prompt_size")
+        yield DriverChange(*about, driver, amount, "; ".join(reasons), finding_id, version_no, is_estimate)
 
 
 def _edit(version: Version) -> str:

@@ -17,7 +17,7 @@ from cachewhy.errors import ConfigError
 from cachewhy.pipeline.examples import diff_for
 from cachewhy.pipeline.findings import Assessment, assess, family_batches
 from cachewhy.pipeline.stored_calls import StoredCalls
-from cachewhy.pipeline.wording import word_findings
+from cachewhy.pipeline.wording import Wording, word_findings
 from cachewhy.plans.frameworks import Framework, find_framework, framework_named
 from cachewhy.plans.saved import SavedPlan, SavedTemplate
 from cachewhy.plans.stencil import block_key
@@ -86,9 +86,17 @@ class _Found(NamedTuple):
 
 
 def plan(
-    db: Location, selection: Selection, config: Config, markers_only: bool = False, framework: str | None = None
+    db: Location,
+    selection: Selection,
+    config: Config,
+    markers_only: bool = False,
+    framework: str | None = None,
+    is_worded: bool = True,
 ) -> Plans:
-    """A plan is made from all of a template's calls. The selection narrows what it is priced on."""
+    """A plan is made from all of a template's calls. The selection narrows what it is priced on.
+
+    The steps' words and the diffs take most of the time, and the file to apply needs neither: see `is_worded`.
+    """
     chosen, rulebook = framework_named(framework), Rulebook(config)
     with collector_paused(), reading(db, selection) as stored, tempfile.TemporaryDirectory() as scratch:
         costs = plans.template_costs(stored)
@@ -99,8 +107,8 @@ def plan(
         with local_workers(markers_only and len(selected) >= _PARALLEL_CALLS) as workers:
             for templates in family_batches(plans.template_sizes(stored), {cost.template_id for cost in costs}):
                 assessed = assess(stored, templates, inf, calls, config, workers, markers_only)
-                found |= _open_findings(stored, assessed, selected, config, chosen)
-        texts = stored_texts(stored, (one.example["blocks"] for one in found.values()))
+                found |= _open_findings(stored, assessed, selected, config, chosen, is_worded)
+        texts = stored_texts(stored, (one.example["blocks"] for one in found.values() if is_worded))
         saved = {
             template_id: template
             for template_id, one in found.items()
@@ -111,20 +119,28 @@ def plan(
     for row in rows:
         if (template := saved.get(row.template_id)) and (layout := found[row.template_id].layout):
             row.can_apply, row.moves_text = True, template.plan.moves_text
-            diff = diff_for(found[row.template_id].example, layout, range(len(layout.steps)), texts, rulebook)
-            row.before, row.after = diff or (None, None)
+            if is_worded:
+                diff = diff_for(found[row.template_id].example, layout, range(len(layout.steps)), texts, rulebook)
+                row.before, row.after = diff or (None, None)
     rows.sort(key=_by_saving)
     return Plans(rows, SavedPlan([saved[row.template_id] for row in rows if row.can_apply], config, others))
 
 
 def _open_findings(
-    stored: Connection, assessed: Assessment, selected: pl.Series, config: Config, framework: Framework | None
+    stored: Connection,
+    assessed: Assessment,
+    selected: pl.Series,
+    config: Config,
+    framework: Framework | None,
+    is_worded: bool,
 ) -> Iterator[tuple[str, _Found]]:
     saved = assessed.rows.filter(c("call_no").is_in(selected.implode())).group_by("finding")
     savings = dict(saved.agg(pl.when(c("saving_usd").count() > 0).then(pl.sum("saving_usd"))).iter_rows())
     numbers = [number for number, one in enumerate(assessed.findings) if one.is_open and number in savings]
     findings, figures = [assessed.findings[n] for n in numbers], [assessed.figures[n] for n in numbers]
-    wordings = word_findings(stored, findings, figures, assessed.layouts, config, framework)
+    layouts, wordings = assessed.layouts, [Wording("", "")] * len(findings)
+    if is_worded:
+        wordings = word_findings(stored, findings, figures, layouts, config, framework)
     examples = calls_where(stored, "call_no", [one.example_call_no for one in figures])
     by_template: dict[str, list[int]] = {}
     for index, finding in enumerate(findings):
@@ -140,17 +156,17 @@ def _open_findings(
         daily = [usd for index in own if (usd := figures[index].usd_per_day) is not None]
         example = examples[figures[own[0]].example_call_no]
         client = framework or find_framework(example["client"])
-        layout = _taken([findings[index] for index in own], assessed)
+        layout = _taken([findings[index] for index in own], layouts)
         yield (
             template_id,
             _Found(steps, sum(daily) if daily else None, example, layout, not client or client.can_edit_requests),
         )
 
 
-def _taken(findings: list[Finding], assessed: Assessment) -> Layout | None:
+def _taken(findings: list[Finding], layouts: dict[int, Layout]) -> Layout | None:
     group = findings[0].phases[-1].group
     last = max(step for finding in findings if finding.phases[-1].group == group for step in finding.last_steps)
-    layout = assessed.layouts.get(group)
+    layout = layouts.get(group)
     return replace(layout, steps=layout.steps[: last + 1]) if layout and last >= 0 else None
 
 

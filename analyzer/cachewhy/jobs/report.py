@@ -113,9 +113,14 @@ def timeline(stored: Connection, first_at: datetime, last_at: datetime) -> Timel
     """Tokens over time."""
     from_exports = not figures.has_calls(stored)
     finest = figures.longest_export_seconds(stored) if from_exports else 0
-    least = max((last_at - first_at).total_seconds() / _MOST_STEPS, finest)
-    seconds = next((step for step in _STEPS if step >= least), _STEPS[-1])
+    seconds = step_seconds(first_at, last_at, finest)
     return Timeline(stored.records(query("timeline"), seconds=seconds, from_exports=from_exports), seconds)
+
+
+def step_seconds(first_at: datetime, last_at: datetime, finest_seconds: float) -> int:
+    """The width of a chart's bars over this period. No bar may be finer than the rows of an aggregate export."""
+    least = max((last_at - first_at).total_seconds() / _MOST_STEPS, finest_seconds)
+    return next((step for step in _STEPS if step >= least), _STEPS[-1])
 
 
 def notes(stored: Connection, totals: Totals, templates: list[Row], coverage: Coverage) -> list[str]:

@@ -56,7 +56,7 @@ def spent(stored: Connection, bounds: tuple[float, float, float], by: Grouping, 
 
 
 def unpriced(stored: Connection, first: float, last: float, from_exports: bool) -> int:
-    view = "usage_buckets" if from_exports else "requests"
+    view = "usage_buckets" if from_exports else "selected_requests"
     in_period = "epoch(started_at) >= $first and epoch(started_at) < $last"
     return int(
         stored.value(f"select count(*) from {view} where cost_usd is null and {in_period}", first=first, last=last)
@@ -69,7 +69,7 @@ def template_names(stored: Connection) -> dict[str, str]:
 
 def dearest_findings(stored: Connection) -> dict[str, tuple[str, str]]:
     """For each template, the id and cause of its dearest finding in the selection."""
-    rows = stored.rows("select template_id, finding_id, cause from findings order by saving_usd nulls first")
+    rows = stored.rows(query("dearest_findings"))
     return {template_id: (finding_id, cause) for template_id, finding_id, cause in rows}
 
 

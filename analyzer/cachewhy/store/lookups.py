@@ -84,6 +84,10 @@ def request_of(stored: Connection, call: Row) -> Row:
     return stored.records(f"select * from requests where call_no = {call['call_no']}")[0]
 
 
+def request_named(stored: Connection, request_id: str) -> Row:
+    return request_of(stored, known_call(stored, request_id))
+
+
 def distinct_blocks(prompts: Iterable[bytes | None]) -> set[int]:
     ids: set[int] = set()
     for blocks in filter(None, prompts):

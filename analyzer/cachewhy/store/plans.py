@@ -137,7 +137,8 @@ def selected_calls(stored: Connection) -> "pl.DataFrame":
     return stored.frame(
         """select call_no, template_id, started_at, prompt_tokens, read_tokens, predicted_read_tokens,
             is_read_unexplained, input_price, read_price, write_price, long_write_price,
-            coalesce(billed_usd, list_cost(calls)) as cost_usd, billed_share(calls) as billed_share
+            coalesce(billed_usd, list_cost(calls)) as cost_usd,
+            billed_share(billed_usd, list_cost(calls)) as billed_share
         from selected_calls as calls"""
     )
 

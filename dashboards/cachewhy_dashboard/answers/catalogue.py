@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 
-from cachewhy.facade import DIMENSIONS, Connection
+from cachewhy.facade import DIMENSIONS, Connection, extents, has_calls, has_exports
 from cachewhy_dashboard.answers.sql import columns_of, query
 
-MOST_CHOICES = 1000
+MOST_CHOICES = 1000  # of a drop-down list, whose options the browser goes through on every page
 
 
 @dataclass
@@ -16,17 +16,17 @@ class Catalogue:
     templates: dict[str, str]  # names by id
     choices: dict[str, list[str]]  # by the field of `Selection`
 
+    def template_name(self, template_id: str) -> str:
+        return self.templates.get(template_id, template_id)
+
 
 def catalogue(stored: Connection) -> Catalogue:
-    first_at, last_at, rows = stored.rows(
-        """select epoch(min(started_at)), epoch(max(ended_at)), count(*) from (
-            select started_at, started_at as ended_at from requests where not has_stray_time
-            union all select started_at, ended_at from usage_buckets
-        )"""
-    )[0]
-    names = dict(stored.rows("select template_id, name from templates order by name, template_id"))
-    choices = {"template_id": list(names)}
+    spans = extents(stored)
+    first_at = min((span.first_at for span in spans), default=None)
+    last_at = max((span.last_at for span in spans), default=None)
+    names = dict(stored.rows("select template_id, name from templates order by requests desc, template_id"))
+    choices = {"template_id": sorted(list(names)[:MOST_CHOICES], key=names.__getitem__)}
     fields = ", ".join(sorted(columns_of(stored, "requests") & DIMENSIONS.keys() - {"template_id"}))
     for field, choice in stored.rows(query("filter_choices").format(fields=fields), most=MOST_CHOICES):
         choices.setdefault(field, []).append(choice)
-    return Catalogue(first_at, last_at, not rows, names, choices)
+    return Catalogue(first_at, last_at, not (has_calls(stored) or has_exports(stored)), names, choices)

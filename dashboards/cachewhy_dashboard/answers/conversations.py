@@ -3,8 +3,7 @@
 from dataclasses import dataclass
 from math import ceil
 
-from cachewhy.facade import Connection, Row
-from cachewhy_dashboard.answers.requests import request_named
+from cachewhy.facade import Connection, Row, request_named
 from cachewhy_dashboard.answers.sql import IN_ORDER, query, requests_numbered
 
 MOST_CONVERSATIONS = 200

@@ -8,7 +8,6 @@ from cachewhy.facade import Connection, Coverage, Row, Totals, UsageExports, not
 from cachewhy.facade import coverage as coverage_of
 from cachewhy.facade import totals as totals_of
 from cachewhy_dashboard.answers.ranking import Ranking
-from cachewhy_dashboard.answers.sql import columns_of
 
 
 class Waste(NamedTuple):
@@ -35,12 +34,11 @@ def overview(stored: Connection, ranked: Ranking) -> Overview:
     first_at, last_at = shown["first_at"], shown["last_at"]
     steps, seconds = timeline(stored, first_at, last_at) if first_at and last_at else ([], 0)
     limits = notes(stored, totals, ranked.templates, coverage)
-    return Overview(totals, exports, _waste_by_day(stored), coverage, first_at, last_at, steps, seconds, limits)
+    waste_by_day = _waste_by_day(stored) if exports else {}
+    return Overview(totals, exports, waste_by_day, coverage, first_at, last_at, steps, seconds, limits)
 
 
 def _waste_by_day(stored: Connection) -> dict[date, Waste]:
-    if not columns_of(stored, "usage_period_waste"):
-        return {}
     days = stored.rows(
         """select utc_day(started_at), sum(least_wasted_write_usd), sum(likely_wasted_write_usd)
         from usage_period_waste group by all"""

@@ -10,7 +10,7 @@ def plans(database: Database, within: Selection, markers_only: bool, framework: 
 
 
 def plan_file(database: Database, within: Selection, markers_only: bool, framework: str | None) -> str:
-    return plans(database, within, markers_only, framework).saved.as_json()
+    return database.plan_file(within, load_config(), markers_only, framework)
 
 
 def drawn_plan(database: Database, saved: SavedPlan, ranked: Ranking, example_id: str | None) -> PlanMap | None:

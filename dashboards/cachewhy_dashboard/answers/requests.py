@@ -2,8 +2,7 @@
 
 from typing import NamedTuple
 
-from cachewhy.errors import ConfigError
-from cachewhy.facade import Connection, Row
+from cachewhy.facade import Connection, request_named
 from cachewhy_dashboard.answers.sql import requests_numbered
 
 _SHORTEST_STREAK = 3
@@ -17,13 +16,6 @@ class Walk(NamedTuple):
     place: int
     requests: int
     neighbours: dict[str, str]  # ids of the first, previous, next and last, where those are other requests
-
-
-def request_named(stored: Connection, request_id: str) -> Row:
-    call_no = stored.value("select call_no from requests where request_id = $id", id=request_id)
-    if call_no is None:
-        raise ConfigError(f"No request is called {request_id!r}. It may have been pruned, or be in another database.")
-    return requests_numbered(stored, [call_no])[call_no]
 
 
 def walk_from(stored: Connection, request_id: str, among: str | None = None) -> Walk:

@@ -15,9 +15,7 @@ def query(name: str) -> str:
 
 
 def columns_of(stored: Connection, view: str) -> set[str]:
-    """A database of an older format lacks some views and columns until its next analysis."""
-    is_there = stored.value("select count(*) from duckdb_views() where view_name = $view", view=view)
-    return {name for name, *_ in stored.rows(f"describe {view}")} if is_there else set()
+    return {name for name, *_ in stored.rows(f"describe {view}")}
 
 
 def requests_numbered(stored: Connection, call_nos: Iterable[int | None], columns: str = "*") -> dict[int, Row]:

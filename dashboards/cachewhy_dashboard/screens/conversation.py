@@ -7,11 +7,13 @@ from cachewhy.words import counted, moment
 from cachewhy_dashboard import address, data, drawing, filters
 from cachewhy_dashboard.answers.conversations import conversation_around, conversations
 
+catalogue = data.catalogue()
+
 
 def describe(run: Row) -> str:
     name = run["conversation"] or moment(run["started_at"])
     counts = f"{counted(run['turns'], 'turn')}, {counted(run['rebuilds'], 'rebuild')}"
-    return f"{name} · {counts} · {drawing.template_name(run['template_id'])}"
+    return f"{name} · {counts} · {catalogue.template_name(run['template_id'])}"
 
 
 drawing.heading("Conversation", "A healthy run reads all that came before. A rebuild pays for it again.")

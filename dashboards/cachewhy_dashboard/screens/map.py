@@ -2,12 +2,11 @@
 
 import streamlit as st
 
-from cachewhy.facade import Database
+from cachewhy.facade import Database, request_named
 from cachewhy.facade.pages import prompt_map
 from cachewhy.words import moment, plain
 from cachewhy_dashboard import address, data, drawing, filters
 from cachewhy_dashboard.answers.ranking import ranking
-from cachewhy_dashboard.answers.requests import request_named
 
 drawing.heading("Prompt map", "The cache reads a prompt from the left, and stops at the first thing that changed.")
 linked = filters.linked_template()
@@ -18,10 +17,8 @@ if not request_id:
     st.stop()
 
 call = data.fetch(request_named, request_id)
-ranked = [row["template_id"] for row in data.fetch(ranking, within=filters.selection()).templates]
-listed = list(dict.fromkeys([*ranked, call["template_id"]]))
 with st.columns(2)[0]:
-    address.choose("Template", "template", listed, call["template_id"], drawing.template_name, resets=("request",))
+    filters.choose_template(data.fetch(ranking, within=filters.selection()), call["template_id"], offers_all=False)
 
 if drawn := data.configured(prompt_map, request_id):
     title = "This request" if "request" in st.query_params else "One typical request"

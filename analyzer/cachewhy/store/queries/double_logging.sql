@@ -1,7 +1,7 @@
 -- One row per pair of formats whose calls have the same counts within a minute, under different ids.
 -- One log may give the time at which a call began, and the other that at which it ended.
 -- Records without ids count as a format of their own, as they cannot be matched with those that have one.
-with calls as (
+with calls as not materialized (
     select
         if(starts_with(request_id, 'record_'), 'id-less ', '') || format as format,
         source_file,

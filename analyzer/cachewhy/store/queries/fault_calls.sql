@@ -6,7 +6,7 @@ select
     coalesce(started_at, source_line) as position,
     prompt_tokens, read_tokens, write_tokens, long_write_tokens,
     input_price, read_price, write_price, long_write_price,
-    billed_share(calls) as billed_share,
+    billed_share(billed_usd, list_cost(calls)) as billed_share,
     cause, change, lost_tokens, unread_tokens, idle_seconds, thread_id, lead_id, is_inferred, is_read_unexplained,
     coalesce(is_expected, false) as is_expected,
     coalesce(is_in_head, false) as is_in_head,

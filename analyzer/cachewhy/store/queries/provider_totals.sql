@@ -5,7 +5,7 @@ with exported as (
 
 logged as (
     select calls.provider, exported.started_at, sum(prompt_tokens) as tokens
-    from (select provider, started_at, prompt_tokens from requests semi join exported using (provider)) as calls
+    from (select provider, started_at, prompt_tokens from selected_requests semi join exported using (provider)) as calls
     asof join exported using (provider, started_at)
     where calls.started_at < ended_at
     group by all

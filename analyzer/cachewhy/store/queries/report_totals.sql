@@ -15,7 +15,7 @@ select
     sum(pending_write_tokens)::bigint as pending_write_tokens,
     count(*) filter (has_body) as with_bodies,
     count(*) filter (cost_usd is null) as unpriced,
-    list(distinct coalesce(model, 'no model named')) filter (cost_usd is null) as unpriced_models,
+    map_keys(histogram(case when cost_usd is null then coalesce(model, 'no model named') end)) as unpriced_models,
     count(*) filter (is_price_estimated) as with_estimated_price,
     count(*) filter (has_estimated_writes) as with_estimated_writes,
     count(*) filter (has_contradictory_counts) as contradictory,
@@ -30,4 +30,4 @@ select
     count(*) filter (lacks_markers) as without_markers,
     count(*) filter (is_cut) as with_cut_bodies,
     count(*) filter (is_rebuilt and has_body) as with_rebuilt_bodies
-from requests
+from selected_requests

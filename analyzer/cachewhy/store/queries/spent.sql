@@ -14,15 +14,16 @@ with counted as (
         coalesce(output_price, 1) as p_output,
         uncached_tokens * p_input + write * p_write + long_write * p_long_write + read * p_read + output * p_output
         as listed,
-        coalesce(cost_usd / nullif(listed, 0), 0) as scale
+        coalesce(cost_usd / nullif(listed, 0), 0) as scale,
+        -- NULL for a row that does not count. With a filter, DuckDB would hash the calls and not their few savings.
+        case when moment >= $first and moment < $last and cost_usd is not null then moment >= $middle end as is_later
     from (
 {rows}
     )
-    where moment >= $first and moment < $last and cost_usd is not null
 )
 
 select
-    grouped_by, template_id, subject, moment >= $middle as is_later, model,
+    grouped_by, template_id, subject, is_later, model,
     case when count(requests) = count(*) then sum(requests)::bigint end,
     [sum(uncached_tokens), sum(write), sum(long_write), sum(read), sum(output)]::bigint[],
     [
@@ -34,4 +35,5 @@ select
     sum(is_unexplained::integer * coalesce(requests, 1))::bigint
 from counted
 group by grouped_by, template_id, subject, is_later, model
+having count(is_later) > 0
 order by all

@@ -1,14 +1,14 @@
 -- One row per step of $seconds: the calls, else the aggregate exports.
 with usage as (
     select started_at, prompt_tokens, uncached_tokens, read_tokens, write_tokens
-    from requests
+    from selected_requests
     where not $from_exports and not has_stray_time
     union all
     select started_at, prompt_tokens, uncached_tokens, read_tokens, write_tokens from usage_buckets where $from_exports
 )
 
 select
-    make_timestamp(epoch_us(started_at) // ($seconds::bigint * 1000000) * $seconds::bigint * 1000000) as "at",
+    make_timestamp(step_start(started_at, $seconds) * 1000000) as "at",
     count(*) as requests,
     coalesce(sum(read_tokens), 0)::bigint as read_tokens,
     coalesce(sum(write_tokens), 0)::bigint as write_tokens,

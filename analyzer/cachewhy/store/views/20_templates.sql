@@ -9,7 +9,7 @@ with totals as (
         sum(cost_usd) as cost_usd,
         sum(floor_usd) as floor_usd,
         count(*) filter (cause = 'unknown') as unjudged,
-        count(*) filter (requests.cost_usd is null) as unpriced,
+        count(*) filter (selected_requests.cost_usd is null) as unpriced,
         sum(caching_gain_usd) as caching_gain_usd,
         sum(unread_write_usd) as unread_write_usd,
         sum(wasted_write_usd) as wasted_write_usd,
@@ -21,7 +21,7 @@ with totals as (
         avg(first_token_ms) filter (cause not in ('hit', 'unknown')) as miss_ms,
         min(started_at) filter (not has_stray_time) as first_seen_at,
         max(started_at) filter (not has_stray_time) as last_seen_at
-    from requests
+    from selected_requests
     group by template_id
 ),
 

@@ -11,5 +11,5 @@ select
     sum(write_tokens)::bigint as write_tokens, -- Input written to the cache
     sum(cost_usd) as cost_usd, -- The cost of the priced calls
     sum(wasted_write_usd) as wasted_write_usd -- Paid for unread writes above the input price
-from requests
+from selected_requests
 group by all

@@ -22,7 +22,7 @@ totals as (
         min(requests.started_at) as first_at,
         count(*) as requests,
         hit_ratio(read_tokens, prompt_tokens) as hit_ratio
-    from (select * from requests semi join edits using (template_id)) as requests
+    from (select * from selected_requests semi join edits using (template_id)) as requests
     asof join numbered using (template_id, started_at)
     group by all
 )
