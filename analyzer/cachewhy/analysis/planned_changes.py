@@ -23,7 +23,7 @@ from cachewhy.workers import Workers
 
 c = pl.col
 CHANGE_COLUMNS = pl.Schema(dict.fromkeys(("row", "step_no", *TOKEN_CHANGES), pl.Int64()))
-_TASK_CALLS = 4000
+_TASK_CALLS, _LARGE_CALLS = 4000, 200
 FAMILY_CALLS = 40_000  # a larger family is searched first, and then priced in pieces of this size
 _MOST_SEARCHED, _STRETCHES = 36_000, 12  # of a longer sample, a search sees so many calls, in even stretches
 _HOUR = 3600.0
@@ -157,10 +157,10 @@ def _to_price(family: _Family, layouts: Mapping[int, Known]) -> Iterator[_Family
 
 
 def _in_batches(families: list[_Family], worker_count: int) -> Iterator[list[_Family]]:
-    """The largest first, so that no worker is left with a long one at the end."""
+    """The large ones first, so that no worker is left with one at the end. The others as their text was packed."""
     most = min(_TASK_CALLS, sum(len(family.calls) for family in families) // (2 * worker_count - 1))
     batch, size = [], 0
-    for family in sorted(families, key=lambda family: -len(family.calls)):
+    for family in sorted(families, key=lambda one: (-(len(one.calls) // _LARGE_CALLS), one.calls["call_no"][0])):
         batch.append(family)
         if (size := size + len(family.calls)) >= most:
             yield batch

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
+from itertools import chain
 from typing import NamedTuple
 
 from cachewhy.analysis.counted_plans import COUNTED_STEPS
@@ -61,13 +62,17 @@ def word_findings(
         for one, call in zip(findings, (examples[own.example_call_no] for own in figures), strict=True)
     ]
 
+    # Examples that were read one after the other have their text in the same pages.
+    order = sorted(range(len(cases)), key=lambda place: figures[place].example_call_no)
+
     def tasks() -> Iterator[Callable[[], list[Wording]]]:
         for start in range(0, len(cases), _TASK_FINDINGS):
-            some = cases[start : start + _TASK_FINDINGS]
+            some = [cases[place] for place in order[start : start + _TASK_FINDINGS]]
             prompts = (call["blocks"] for case in some for call in (case.example, case.reference) if call)
             yield partial(_wordings, some, [*pages_holding(stored, distinct_blocks(prompts))], config, framework)
 
-    return [wording for some in (workers or Workers()).results(tasks()) for wording in some]
+    worded = dict(zip(order, chain.from_iterable((workers or Workers()).results(tasks())), strict=True))
+    return [worded[place] for place in range(len(cases))]
 
 
 def _wordings(cases: list[_Case], pages: list[Page], config: Config, framework: Framework | None) -> list[Wording]:

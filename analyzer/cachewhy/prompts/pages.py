@@ -1,10 +1,11 @@
 """Block text, packed into compressed pages.
 
-A broken prefix makes a near-copy of a large block on every request. Blocks are packed in order of
-length, which puts near-copies side by side, where the compressor stores little but their differences.
+A broken prefix makes a near-copy of a large block on every request. Blocks that open or end alike are
+packed side by side. There the compressor stores little but their differences, and one template's text is in few pages.
 """
 
 import re
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
@@ -13,7 +14,8 @@ from xxhash import xxh3_64_intdigest
 
 from cachewhy import zstd
 
-PAGE_BYTES = 1 << 18
+PAGE_BYTES, OPEN_PAGES = 1 << 18, 256
+_LONG_BYTES, _END_BYTES = 1024, 64
 _SORTED_BYTES = 24 << 20  # less would part near-copies where many templates interleave
 # Each pattern opens with one rare character of a key's prefix and looks back for the rest, for a quick search.
 _DASHED_KEY = re.compile(rb"-(?<=[kixbp]-)(?:(?<=sk-)|(?:(?<=xai-)|(?<=pplx-)|(?<=xox[bp]-))(?=[\w-]*[A-Z]))[\w-]{20,}")
@@ -45,8 +47,21 @@ class Page(NamedTuple):
 def pack(payloads: Mapping[int, bytes]) -> Iterator[Page]:
     """`payloads` are in the order of the log. Sorting only stretches of it keeps a period's text in few pages."""
     for stretch in _runs(payloads.items(), _SORTED_BYTES):
-        for blocks in _runs(sorted(stretch, key=lambda block: len(block[1])), PAGE_BYTES):
+        for blocks in _runs(_alike_together(stretch), PAGE_BYTES):
             yield _page({block_id: without_keys(payload) for block_id, payload in blocks})
+
+
+def _alike_together(blocks: list[tuple[int, bytes]]) -> list[tuple[int, bytes]]:
+    """In order of start, end and length. A start or an end counts only if another long block has it too."""
+    long = [block for block in blocks if len(block[1]) >= _LONG_BYTES]
+    short = [block for block in blocks if len(block[1]) < _LONG_BYTES]
+    holders = Counter(end for _, text in long for end in (text[:_END_BYTES], text[-_END_BYTES:]))
+
+    def likeness(block: tuple[int, bytes]) -> tuple[bytes, bytes, int]:
+        start, end = block[1][:_END_BYTES], block[1][-_END_BYTES:]
+        return start if holders[start] > 1 else b"", end if holders[end] > 1 else b"", len(block[1])
+
+    return sorted(short, key=lambda block: len(block[1])) + sorted(long, key=likeness)
 
 
 def _runs(blocks: Iterable[tuple[int, bytes]], least_bytes: int) -> Iterator[list[tuple[int, bytes]]]:

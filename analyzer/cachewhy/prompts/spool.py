@@ -13,10 +13,9 @@ import msgspec
 import polars as pl
 
 from cachewhy.prompts.layout import WIDTH
-from cachewhy.prompts.pages import Page, Texts, unpack
+from cachewhy.prompts.pages import OPEN_PAGES, Page, Texts, unpack
 from cachewhy.prompts.sketch import Sketch
 
-OPEN_PAGES = 256
 _INDEX = pl.Schema({"block_id": pl.UInt64, "page_no": pl.UInt32})
 _decode_sketch = msgspec.msgpack.Decoder(Sketch).decode
 

@@ -6,7 +6,7 @@ from functools import lru_cache
 from typing import TYPE_CHECKING, Any, Literal
 
 from cachewhy.errors import ConfigError
-from cachewhy.prompts.pages import Page, Texts, unpack
+from cachewhy.prompts.pages import OPEN_PAGES, Page, Texts, unpack
 from cachewhy.store import Row
 from cachewhy.store.connection import Connection
 
@@ -122,5 +122,5 @@ def stored_texts(stored: Connection, prompts: Iterable[bytes | None]) -> Texts:
 
 def texts_in(pages: Sequence[Page]) -> Texts:
     numbers = {block_id: number for number, page in enumerate(pages) for block_id in page.block_ids}
-    opened = lru_cache(64)(lambda number: unpack(pages[number].data))
+    opened = lru_cache(OPEN_PAGES)(lambda number: unpack(pages[number].data))
     return lambda block_id: opened(numbers[block_id])[block_id] if block_id in numbers else None

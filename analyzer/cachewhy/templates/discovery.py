@@ -53,7 +53,7 @@ def discover(
     slots = SlotTemplates(one for one in known if one.has_slot and one.size >= OWN_BYTES)
     for wording, use in wordings:
         sketch = sketches[wording]
-        held = slots.held_by(block_ids(sketch.phrases))
+        held = slots.held_by(memoryview(sketch.phrases).cast("Q"))
         if held and is_brief(use, held[0].use.seconds):
             held[0].add(wording, sketch, use)
             continue

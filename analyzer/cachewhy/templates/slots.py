@@ -21,7 +21,7 @@ BRIEF_SHARE = 0.25  # of the family's time
 BATCH_CONVERSATIONS = 20  # more, and a text that is sent only briefly may be a batch job's
 VARIANT_SHARE = 0.5  # the fixed part of a filling that lasts
 HELD_SHARE = 0.9  # of a template's fixed text, for a prompt to hold it
-_LABELS_READ, _PROBES = 8, 8
+_LABELS_READ, _PROBES, _KEPT_ANSWERS = 8, 8, 1024
 
 
 class Family:
@@ -92,14 +92,22 @@ class SlotTemplates:
             # Its rarest phrases, so that a preamble does not lead to every template.
             for phrase in sorted(sorted(template.phrase_set), key=holders.__getitem__)[:_PROBES]:
                 self._with_phrase[phrase].append(template)
-        self._probes = frozenset(self._with_phrase)
+        self._fixed = frozenset[int]().union(*(template.phrase_set for template in templates))
+        self._known: dict[frozenset[int], list[Cluster]] = {}
 
-    def held_by(self, phrases: list[int]) -> list[Cluster]:
+    def held_by(self, phrases: Iterable[int]) -> list[Cluster]:
         """The one with the most fixed text comes first."""
-        likely = {
-            one: None for phrase in sorted(self._probes.intersection(phrases)) for one in self._with_phrase[phrase]
-        }
-        held = [one for one in likely if weight(one.phrase_set.difference(phrases)) <= (1 - HELD_SHARE) * one.size]
+        present = self._fixed.intersection(phrases) if self._fixed else self._fixed
+        if present not in self._known:
+            if len(self._known) > _KEPT_ANSWERS:
+                self._known.clear()
+            self._known[present] = self._holders_of(present)
+        return self._known[present]
+
+    def _holders_of(self, present: frozenset[int]) -> list[Cluster]:
+        probes = sorted(self._with_phrase.keys() & present)
+        likely = {one: None for phrase in probes for one in self._with_phrase[phrase]}
+        held = [one for one in likely if weight(one.phrase_set - present) <= (1 - HELD_SHARE) * one.size]
         return sorted(held, key=lambda one: one.size, reverse=True)
 
 
