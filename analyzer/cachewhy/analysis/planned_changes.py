@@ -173,7 +173,7 @@ def _plan(
     calls: pl.DataFrame, orders: list[dict[int, Order]], reader: SpoolReader, config: Config, markers_only: bool
 ) -> tuple[dict[int, Layout], pl.DataFrame]:
     calls = in_replay_order(calls, config).sort("family", maintain_order=True)
-    records, texts = priced_calls(calls, Rulebook(config)), reader.texts()
+    records, texts = priced_calls(calls, Rulebook(config)), reader.texts(calls["blocks"])
     layouts: dict[int, Layout] = {}
     changes, start = [], 0
     for count, number in calls["family"].rle().struct.unnest().iter_rows():

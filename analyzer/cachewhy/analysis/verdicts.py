@@ -37,11 +37,8 @@ def judge(calls: pl.DataFrame, reader: SpoolReader, config: Config, workers: Wor
 
 
 def _judge_bodies(calls: pl.DataFrame, reader: SpoolReader, config: Config) -> pl.DataFrame:
-    waiting, threads, texts = (
-        logged_calls(calls, Rulebook(config)),
-        iter(calls["known_thread_id"].to_list()),
-        reader.texts(),
-    )
+    waiting, texts = logged_calls(calls, Rulebook(config)), reader.texts()
+    threads = iter(calls["known_thread_id"].to_list())
     verdicts: list[Verdict] = []
     for count in calls["clock"].rle().struct.field("len"):
         verdicts += map(Diagnosis(texts).judge, islice(waiting, count), threads)

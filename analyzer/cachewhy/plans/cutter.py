@@ -19,6 +19,7 @@ from cachewhy.plans.stencil import (
     hashed,
     lead_of,
     opening_end,
+    sentence_hashes,
     sentences,
     text_of,
 )
@@ -149,7 +150,7 @@ class Cutter:
         stencil, pieces = self.stencil, list[Piece]()
         key, own_anchor, end, follows_label, ends_common = None, anchor, start, False, False
         split = sentences(text[start:stop])
-        hashes = [hashed(core) if (core := sentence.strip()) else 0 for sentence in split]
+        hashes = sentence_hashes(split)
         for sentence, own, is_fixed in zip(split, hashes, self._are_fixed(split, hashes), strict=True):
             if own:
                 next_key = key

@@ -40,7 +40,7 @@ def stored_diff(
     call: LoggedCall, texts: Texts, rulebook: Rulebook, stencil: Stencil, plan: Plan, earlier: Plan = AS_LOGGED
 ) -> Diff | None:
     """What `plan` changes in a stored call beyond what `earlier` does. None if nothing, or if its text is not kept."""
-    reader = PromptReader()
+    reader = PromptReader(makes_sketches=False)
     if not (body := body_of(call, texts)) or not (read := read_body(body, reader, rulebook, call.setup.provider)):
         return None
     before, after = (rewritten(body, read.call, reader.splitter.payloads.get, one, stencil) for one in (earlier, plan))

@@ -1,20 +1,36 @@
 """Finds, in some requests of a template, the sentences that are fixed and those that introduce its slots."""
 
+import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
-from itertools import pairwise
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, compress, islice
+from typing import NamedTuple
 
 from cachewhy.cache.request import Request
-from cachewhy.plans.stencil import Stencil, block_key, hashed, lead_of, opening_end, sentences, text_of
+from cachewhy.plans.stencil import Stencil, block_key, lead_of, opening_end, sentence_hashes, sentences, text_of
 from cachewhy.prompts.layout import FORM_MASK, KIND_MASK, TEXT, TOOL, messages_opened
 from cachewhy.prompts.pages import Texts
 
 FIXED_SHARE = 0.9  # of the examples have a fixed sentence
 LABEL_BYTES, FRAGMENT_BYTES = 60, 24  # the longest heading, and start or end of a line, that go with a slot
 _MOST_FIXED_BLOCKS = 200
+_RUN = re.compile(b"\x00+|\x01+")
 
-Sentence = tuple[int, bytes]  # its hash and text
-Prompt = list[list[Sentence]]  # the sentences of each text block, without blank lines
+
+class Block(NamedTuple):
+    """A block's sentences, without blank lines."""
+
+    hashes: list[int]
+    texts: list[bytes]
+
+    def runs(self, fixed: frozenset[int]) -> Iterator[tuple[bool, int, int]]:
+        """Each stretch of sentences that are all fixed or all not, with its start and stop."""
+        flags = bytes(map(fixed.__contains__, self.hashes))
+        return ((bool(flags[run.start()]), *run.span()) for run in _RUN.finditer(flags))
+
+
+Prompt = list[Block]
+_NO_TEXT = Block([], [])
 
 
 class Sentences:
@@ -22,20 +38,21 @@ class Sentences:
 
     def __init__(self, texts: Texts) -> None:
         self._texts = texts
-        self._known: dict[int, list[Sentence]] = {}
+        self._known: dict[int, Block] = {}
 
     def of(self, request: Request, start: int, stop: int) -> Prompt:
         """A block that is not text, or whose text is not kept, has none."""
         blocks = zip(request.ids[start:stop], request.traits[start:stop], strict=True)
         return [
-            self._split(block) if traits & KIND_MASK == TEXT and traits & FORM_MASK != TOOL else []
+            self._split(block) if traits & KIND_MASK == TEXT and traits & FORM_MASK != TOOL else _NO_TEXT
             for block, traits in blocks
         ]
 
-    def _split(self, block: int) -> list[Sentence]:
+    def _split(self, block: int) -> Block:
         if block not in self._known:
             split = sentences(text_of(payload)) if (payload := self._texts(block)) else []
-            self._known[block] = [(hashed(core), sentence) for sentence in split if (core := sentence.strip())]
+            hashes = sentence_hashes(split)
+            self._known[block] = Block(list(filter(None, hashes)), list(compress(split, hashes)))
         return self._known[block]
 
 
@@ -82,7 +99,7 @@ def common_end(stencils: Sequence[Stencil], examples: Sequence[Request], texts: 
 
 
 def _hashes(prompt: Prompt) -> list[int]:
-    return [own for block in prompt for own, _ in block]
+    return list(chain.from_iterable(block.hashes for block in prompt))
 
 
 def _in_most(sets: Sequence[Iterable[int]]) -> frozenset[int]:
@@ -101,23 +118,28 @@ def _fixed_messages(request: Request, fixed_blocks: frozenset[int]) -> int:
 
 def _openers(prompts: list[Prompt], fixed: frozenset[int]) -> frozenset[int]:
     """The leads that one changing sentence of nearly every prompt has, and never two."""
-    leads = [
-        Counter(lead_of(text.strip()) for block in one for own, text in block if own not in fixed) for one in prompts
-    ]
+    leads = [Counter(map(lead_of, map(bytes.strip, _changing(one, fixed)))) for one in prompts]
     return _in_most(leads) - {lead for counts in leads for lead, count in counts.items() if count > 1}
+
+
+def _changing(prompt: Prompt, fixed: frozenset[int]) -> Iterator[bytes]:
+    for block in prompt:
+        for is_fixed, start, stop in block.runs(fixed):
+            yield from () if is_fixed else block.texts[start:stop]
 
 
 def _labels_and_closers(prompts: list[Prompt], fixed: frozenset[int]) -> tuple[frozenset[int], frozenset[int]]:
     """The fixed sentences that make no sense without the slot after them, and before them."""
     labels, closers = set[int](), set[int]()
     for prompt in prompts:
-        edges = [pair for block in prompt for pair in pairwise(block) if (pair[0][0] in fixed) != (pair[1][0] in fixed)]
-        hashes = _hashes(prompt)
-        for (one, before), (other, after) in edges:
-            if one in fixed and _introduces(before) and hashes.count(one) == 1:
-                labels.add(one)
-            elif other in fixed and _closes(before, after) and hashes.count(other) == 1:
-                closers.add(other)
+        every = _hashes(prompt)
+        for block in prompt:
+            for is_fixed, start, _ in islice(block.runs(fixed), 1, None):
+                (one, other), (before, after) = block.hashes[start - 1 : start + 1], block.texts[start - 1 : start + 1]
+                if not is_fixed and _introduces(before) and every.count(one) == 1:
+                    labels.add(one)
+                elif is_fixed and _closes(before, after) and every.count(other) == 1:
+                    closers.add(other)
     return frozenset(labels), frozenset(closers)
 
 
@@ -138,16 +160,15 @@ def _closes(value: bytes, sentence: bytes) -> bool:
 def _run_starts(prompts: list[Prompt], fixed: frozenset[int]) -> frozenset[int]:
     starts = Counter[int]()
     for prompt in prompts:
-        pairs = (pair for block in prompt for pair in pairwise([0, *(own for own, _ in block)]))
-        starts.update({own for before, own in pairs if before not in fixed and own in fixed})
+        starts.update({block.hashes[start] for block in prompt for is_fixed, start, _ in block.runs(fixed) if is_fixed})
     return frozenset(start for start, count in starts.items() if 2 * count >= len(prompts))
 
 
 def _fixed_opening(stencil: Stencil, request: Request, split: Sentences) -> list[int]:
     keys = []
     for block, own in zip(request.ids, split.of(request, 0, request.head_blocks), strict=False):
-        keys += [] if own else [block_key(block)]
-        for sentence, _ in own:
+        keys += [] if own.hashes else [block_key(block)]
+        for sentence in own.hashes:
             if sentence not in stencil.fixed:
                 return keys
             keys.append(sentence)

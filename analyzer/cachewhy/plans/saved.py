@@ -61,7 +61,7 @@ class SavedPlan:
             for key in template.signature:
                 self._holders[key].append(number)
         self._message_count = max((template.stencil.message_count for template in templates), default=0)
-        self._reader, self._keys = PromptReader(), dict[int, list[int]]()
+        self._reader, self._keys = PromptReader(makes_sketches=False), dict[int, list[int]]()
 
     def as_json(self) -> str:
         return msgspec.json.encode(_File(FORMAT, self.templates, sorted(self._other_wordings))).decode() + "\n"
@@ -73,7 +73,7 @@ class SavedPlan:
 
     def _applied(self, body: Json) -> Json:
         if len(self._reader.splitter.payloads) > _REMEMBERED_BLOCKS:
-            self._reader, self._keys = PromptReader(), {}
+            self._reader, self._keys = PromptReader(makes_sketches=False), {}
         read = read_body(body, self._reader, self._rulebook)
         if not read or block_key(read.call.wording) in self._other_wordings:
             return body

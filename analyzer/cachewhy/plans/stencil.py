@@ -3,6 +3,8 @@
 Text is compared sentence by sentence, and by hash, so that a stencil holds no prompt text.
 """
 
+from collections.abc import Iterable
+
 import msgspec
 from xxhash import xxh3_64_intdigest
 
@@ -54,12 +56,18 @@ class Stencil(msgspec.Struct, frozen=True, omit_defaults=True):
 def sentences(text: bytes) -> list[bytes]:
     """Together they are the whole text."""
     for end in SENTENCE_ENDS:
-        text = text.replace(end, end + _CUT)
+        if end[0] in text:  # a search for one byte is many times quicker
+            text = text.replace(end, end + _CUT)
     return text.removesuffix(_CUT).split(_CUT)
 
 
 def hashed(text: bytes) -> int:
     return xxh3_64_intdigest(text) >> 16 or 1  # short enough for any JSON reader
+
+
+def sentence_hashes(split: Iterable[bytes]) -> list[int]:
+    """Without the space around them. A blank line has 0."""
+    return [hashed(core) if core else 0 for core in map(bytes.strip, split)]
 
 
 def block_key(block_id: int) -> int:

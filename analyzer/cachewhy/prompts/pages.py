@@ -5,8 +5,8 @@ packed side by side. There the compressor stores little but their differences, a
 """
 
 import re
-from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections import Counter, deque
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 import msgspec
@@ -14,7 +14,8 @@ from xxhash import xxh3_64_intdigest
 
 from cachewhy import zstd
 
-PAGE_BYTES, OPEN_PAGES = 1 << 18, 256
+PAGE_BYTES = 1 << 18
+_OPEN_BYTES = 64 << 20
 _LONG_BYTES, _END_BYTES = 1024, 64
 _SORTED_BYTES = 24 << 20  # less would part near-copies where many templates interleave
 # Each pattern opens with one rare character of a key's prefix and looks back for the rest, for a quick search.
@@ -42,6 +43,33 @@ class Page(NamedTuple):
     block_ids: list[int]
     data: bytes
     is_whole: bool = True  # False where `data` holds other blocks too
+
+
+class OpenPages(dict[int, bytes | None]):
+    """Payloads by block id. It opens a page when it lacks one, and forgets the oldest when they take too much room."""
+
+    def __init__(self, page_with: Callable[[int], bytes | None], wanted: Container[int] | None = None) -> None:
+        """`page_with` gives the data of a block's page. Of a page's other blocks, only the `wanted` are kept."""
+        self._page_with, self._wanted = page_with, wanted
+        self._opened: deque[tuple[list[int], int]] = deque()  # each page's ids and size
+        self._size = 0
+
+    def __missing__(self, block_id: int) -> bytes | None:
+        if (data := self._page_with(block_id)) is None:
+            return None
+        while self._size > _OPEN_BYTES:
+            ids, size = self._opened.popleft()
+            self._size -= size
+            for one in ids:
+                self.pop(one, None)
+        payloads = unpack(data)
+        found = payloads[block_id]
+        if self._wanted is not None:
+            payloads = {one: payload for one, payload in payloads.items() if one in self._wanted}
+        self.update(payloads)
+        self._opened.append((list(payloads), size := sum(map(len, payloads.values()))))
+        self._size += size
+        return found
 
 
 def pack(payloads: Mapping[int, bytes]) -> Iterator[Page]:

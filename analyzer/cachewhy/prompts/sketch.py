@@ -5,8 +5,9 @@ import struct
 from array import array
 from collections.abc import Iterable
 from functools import lru_cache
-from typing import NamedTuple
 from zlib import crc32
+
+import msgspec
 
 from cachewhy.prompts.layout import WIDTH
 
@@ -19,7 +20,7 @@ _SENTENCE_END = re.compile(rb"[\n.?!]")
 _PIECE_BYTES, _KEPT_PIECES = 1024, 16_384
 
 
-class Sketch(NamedTuple):
+class Sketch(msgspec.Struct, frozen=True, array_like=True, gc=False):
     phrases: bytes
     blocks: bytes  # where one request had this wording, to name its template by
     has_instructions: bool  # False where the first message stands in for a short or missing system prompt

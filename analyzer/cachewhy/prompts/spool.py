@@ -6,14 +6,13 @@ from array import array
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from functools import lru_cache
 from pathlib import Path
 
 import msgspec
 import polars as pl
 
 from cachewhy.prompts.layout import WIDTH
-from cachewhy.prompts.pages import OPEN_PAGES, Page, Texts, unpack
+from cachewhy.prompts.pages import OpenPages, Page, Texts
 from cachewhy.prompts.sketch import Sketch
 
 _INDEX = pl.Schema({"block_id": pl.UInt64, "page_no": pl.UInt32})
@@ -28,6 +27,7 @@ class SpoolReader:
     offsets: "array[int]"
     sorted_ids: "array[int]"
     page_numbers: "array[int]"
+    is_partial: bool  # its pages hold other blocks too, which it must not give
     carried: Mapping[int, bytes] | None = None  # the pages themselves, by number
 
     def carrying(self, prompts: pl.Series) -> "SpoolReader":
@@ -35,20 +35,23 @@ class SpoolReader:
         index = pl.DataFrame([self.sorted_ids.tolist(), self.page_numbers.tolist()], _INDEX, orient="col")
         ids, numbers = index.filter(pl.col("block_id").is_in(blocks_in(prompts).implode())).get_columns()
         pages = {number: self._page(number) for number in numbers.unique()}
-        return SpoolReader(Path(), array("Q"), array("Q", ids.to_list()), array("I", numbers.to_list()), pages)
+        return SpoolReader(Path(), array("Q"), array("Q", ids.to_list()), array("I", numbers.to_list()), True, pages)
 
     def _page(self, number: int) -> bytes:
         return _read(self.path, self.offsets, number) if self.carried is None else self.carried[number]
 
-    def texts(self) -> Texts:
-        opened = lru_cache(OPEN_PAGES)(lambda number: unpack(self._page(number)))
+    def texts(self, of_prompts: pl.Series | None = None) -> Texts:
+        """Naming the prompts saves memory and time where they have only a few blocks of each page."""
         ids, numbers = self.sorted_ids, self.page_numbers
 
-        def payload(block_id: int) -> bytes | None:
+        def page_with(block_id: int) -> bytes | None:
             at = bisect_left(ids, block_id)
-            return opened(numbers[at])[block_id] if at < len(ids) and ids[at] == block_id else None
+            return self._page(numbers[at]) if at < len(ids) and ids[at] == block_id else None
 
-        return payload
+        wanted = set(blocks_in(of_prompts).to_list()) if of_prompts is not None else None
+        if self.is_partial:
+            wanted = set(ids) if wanted is None else wanted.intersection(ids)
+        return OpenPages(page_with, wanted).__getitem__
 
 
 class SketchSpool(Mapping[int, Sketch]):
@@ -111,7 +114,10 @@ class TextSpool:
 
     def reader(self, only: pl.Series | None = None) -> SpoolReader:
         ids, numbers = self.index(only).get_columns()
-        return SpoolReader(self._path, self._offsets, array("Q", ids.to_list()), array("I", numbers.to_list()))
+        is_partial = only is not None or not all(whole_count for _, whole_count in self._pages)
+        return SpoolReader(
+            self._path, self._offsets, array("Q", ids.to_list()), array("I", numbers.to_list()), is_partial
+        )
 
 
 def blocks_in(prompts: pl.Series) -> pl.Series:

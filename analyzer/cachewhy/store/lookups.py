@@ -2,11 +2,10 @@
 
 from array import array
 from collections.abc import Iterable, Iterator, Sequence
-from functools import lru_cache
 from typing import TYPE_CHECKING, Any, Literal
 
 from cachewhy.errors import ConfigError
-from cachewhy.prompts.pages import OPEN_PAGES, Page, Texts, unpack
+from cachewhy.prompts.pages import OpenPages, Page, Texts
 from cachewhy.store import Row
 from cachewhy.store.connection import Connection
 
@@ -121,6 +120,5 @@ def stored_texts(stored: Connection, prompts: Iterable[bytes | None]) -> Texts:
 
 
 def texts_in(pages: Sequence[Page]) -> Texts:
-    numbers = {block_id: number for number, page in enumerate(pages) for block_id in page.block_ids}
-    opened = lru_cache(OPEN_PAGES)(lambda number: unpack(pages[number].data))
-    return lambda block_id: opened(numbers[block_id])[block_id] if block_id in numbers else None
+    data_with = {block_id: page.data for page in pages for block_id in page.block_ids}
+    return OpenPages(data_with.get, data_with).__getitem__

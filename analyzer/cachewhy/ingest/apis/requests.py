@@ -32,11 +32,11 @@ _NOTHING = Part()
 class PromptReader:
     """Collects the text and the instruction sketches of the prompts that it reads."""
 
-    def __init__(self) -> None:
+    def __init__(self, makes_sketches: bool = True) -> None:
         self.splitter = Splitter()
         self._verbatim = Splitter(self.splitter.payloads, keeps_billing_line=True)
         self._token_counts: dict[int, int] = {}
-        self.wordings = Wordings(self.splitter.payloads)
+        self.wordings = Wordings(self.splitter.payloads, makes_sketches)
 
     def attach(self, call: Call, request: Request, rules: Rules) -> None:
         """Give the call its settings and cache key, and its prompt unless the body is far too small for its count."""

@@ -15,7 +15,8 @@ _KEPT_BLOCKS = 128
 
 
 class Wordings:
-    def __init__(self, payloads: dict[int, bytes]) -> None:
+    def __init__(self, payloads: dict[int, bytes], makes_sketches: bool) -> None:
+        self._makes_sketches = makes_sketches
         self.sketches: dict[int, Sketch] = {}
         self._payloads = payloads
         self._wordings: dict[bytes, int] = {}
@@ -38,7 +39,9 @@ class Wordings:
             if telling in self._wordings:
                 return self._wordings[telling]
         blocks = at.block_ids(telling)
-        key = self._wordings[telling] = xxh3_64_intdigest(b"\n".join([b"".join(self._worded(block)) for block in blocks]))
-        if key not in self.sketches:
+        key = self._wordings[telling] = xxh3_64_intdigest(
+            b"\n".join([b"".join(self._worded(block)) for block in blocks])
+        )
+        if self._makes_sketches and key not in self.sketches:
             self.sketches[key] = Sketch(b"".join(map(self._sketched, blocks)), telling, has_instructions)
         return key
