@@ -14,6 +14,7 @@ from cachewhy.calls import COMPACTED, ESTIMATED_WRITES, MULTI_PASS, PREWARM, SER
 from cachewhy.causes import DIAGNOSED
 from cachewhy.causes.parameter_changed import changed_settings
 from cachewhy.causes.prefix_changed import COMPACTED_SHARE
+from cachewhy.frames import neighbours, placed
 
 c = pl.col
 CLEAR_LOSS_TOKENS = 1024  # healthy agents often read a little less than the turn before cached
@@ -39,8 +40,8 @@ def follow_counts(calls: pl.DataFrame) -> pl.DataFrame:
         cached=c("read_tokens") + c("write_tokens").fill_null(0),
         lifetime=pl.when(c("long_write_tokens") > 0).then(pl.coalesce("long", "short")).otherwise("short"),
     )
-    rows = rows.with_columns(before=_neighbour(rows, c("cache"), 1, len(rows)))
-    rows = rows.with_columns(turn_before=_neighbour(rows.filter(c("lane").is_not_null()), c("lane"), 1, len(rows)))
+    rows = rows.with_columns(before=neighbours(rows, c("cache"), 1, len(rows)))
+    rows = rows.with_columns(turn_before=neighbours(rows.filter(c("lane").is_not_null()), c("lane"), 1, len(rows)))
     rows = _with_model_switches(rows)
     # A call that only read renews the entry for as long as it was written for.
     group = pl.coalesce("lane", "cache")
@@ -56,17 +57,6 @@ def follow_counts(calls: pl.DataFrame) -> pl.DataFrame:
     )
 
 
-def _neighbour(rows: pl.DataFrame, key: pl.Expr, step: int, count: int) -> pl.Series:
-    """For each of `count` rows, the row `step` places earlier among those given that has the same key."""
-    keyed = rows.select("row", key=key).sort("key", maintain_order=True)  # much quicker than a window for many keys
-    found = keyed.select(pl.when(c("key") == c("key").shift(step)).then(c("row").shift(step)))
-    return _placed(found["row"], keyed["row"], count)
-
-
-def _placed(values: pl.Series, rows: pl.Series, count: int) -> pl.Series:
-    return values.clear(count).scatter(rows, values)
-
-
 def _of(column: str, row: str) -> pl.Expr:
     return c(column).gather(c(row))
 
@@ -80,7 +70,7 @@ def _with_model_switches(rows: pl.DataFrame) -> pl.DataFrame:
         c("prompt_tokens") >= COMPACTED_SHARE * _of("prompt_tokens", "last")
     )
     is_switch &= COMPACTED_SHARE * c("prompt_tokens") <= _of("prompt_tokens", "last")  # not a side call's small prompt
-    rows = rows.with_columns(last=_neighbour(spoken, c("session"), 1, len(rows)))
+    rows = rows.with_columns(last=neighbours(spoken, c("session"), 1, len(rows)))
     return rows.with_columns(turn_before=pl.when(is_switch).then("last").otherwise("turn_before"))
 
 
@@ -102,10 +92,10 @@ def _with_size_matches(rows: pl.DataFrame) -> pl.DataFrame:
     of_reads, of_writes = events.filter("is_read"), events.filter(~c("is_read"))
     writers = rows.filter(c("write") > 0)
     return rows.with_columns(
-        source=_placed(of_reads["earlier"], of_reads["row"], count),
-        twin=_placed(of_writes["earlier"], of_writes["row"], count),
-        reader=_placed(of_writes["next_read"], of_writes["row"], count),
-        rewriter=_neighbour(writers, _size_key("cached") + c("read").hash(1), -1, count),
+        source=placed(of_reads["earlier"], of_reads["row"], count),
+        twin=placed(of_writes["earlier"], of_writes["row"], count),
+        reader=placed(of_writes["next_read"], of_writes["row"], count),
+        rewriter=neighbours(writers, _size_key("cached") + c("read").hash(1), -1, count),
     )
 
 
@@ -128,7 +118,7 @@ def _unread(rows: pl.DataFrame) -> pl.Series:
         is_within = (c("read") <= _of("cached", name)) | (_of("flags", name) & ESTIMATED_WRITES != 0)
         credits.append(linked.select(row=pl.when(covers & is_within).then(name), up_to="read"))
     best = pl.concat(credits).drop_nulls().group_by("row").max()
-    up_to = _placed(best["up_to"], best["row"], len(rows))
+    up_to = placed(best["up_to"], best["row"], len(rows))
     unread = pl.when(is_read_whole).then(0).otherwise((c("cached") - pl.max_horizontal("read", up_to)).clip(0))
     is_known = c("write_tokens").is_not_null() & c("read").is_not_null()
     is_known &= (c("flags") & MULTI_PASS == 0) | (c("write") == 0)
@@ -276,7 +266,7 @@ def _detail(judged: pl.DataFrame) -> pl.Expr:
         return c("diagnostic")
     pairs = zip(changed.iter_rows(named=True), judged[changed["reference"]].iter_rows(named=True), strict=True)
     details = pl.Series([_change(column_of[now["cause"]], was, now) for now, was in pairs], dtype=pl.String)
-    return pl.coalesce(_placed(details, changed["row"], len(judged)), "diagnostic")
+    return pl.coalesce(placed(details, changed["row"], len(judged)), "diagnostic")
 
 
 def _change(column: str, was: dict[str, str | None], now: dict[str, str | None]) -> str:

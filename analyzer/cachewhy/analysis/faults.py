@@ -16,6 +16,7 @@ from cachewhy.analysis.counts import CLEAR_LOSS_TOKENS
 from cachewhy.analysis.records import RATES_OR_USUAL
 from cachewhy.causes import CAUSES
 from cachewhy.causes.cause import LEAST_EVENTS
+from cachewhy.frames import neighbours, placed
 
 c = pl.col
 QUIET_CALLS = 10  # the fewest healthy calls that part two episodes
@@ -64,22 +65,26 @@ def _with_first_uses(calls: pl.DataFrame) -> pl.DataFrame:
     is_new_head = c("is_in_head") | ((c("cause") == "model_changed") & c("head").is_not_null())
     if not calls.select(is_new_head.any()).item():
         return calls.with_columns(is_first_use=False, is_lasting=False)
-    head, at = ("stream", "head"), c("started_at")
-    lifespan, conversations = at.max() - at.min(), c("thread_id").n_unique().over(head)
-    lasts = (lifespan.over(head) >= (lifespan.over("stream") / 4).clip(upper_bound=2 * _DAY)).fill_null(True)
+    at, is_opening = c("started_at"), ~c("continues_conversation")
+    heads = calls.group_by("stream", "head").agg(
+        first_use_at=at.min(),
+        lifespan=at.max() - at.min(),
+        conversations=pl.n_unique("thread_id"),
+    )
+    openings = calls.filter(is_opening).group_by("stream", "head").agg(last_opening=at.max())
+    for by_head in (heads, openings):
+        calls = calls.join(by_head, on=["stream", "head"], how="left", nulls_equal=True, maintain_order="left")
+    lasts = (c("lifespan") >= ((at.max() - at.min()).over("stream") / 4).clip(upper_bound=2 * _DAY)).fill_null(True)
     is_generated = c("change").is_in(["identifier", "number"]).fill_null(False)
     is_lasting = c("change").ne_missing("timestamp") & (
-        ((conversations >= 2) & lasts) | ((conversations >= 8) & ~is_generated)
+        ((c("conversations") >= 2) & lasts) | ((c("conversations") >= 8) & ~is_generated)
     )
     # A template that opens no conversation takes over those of another. A deploy does that all at once.
-    seconds = (
-        pl.when(c("continues_conversation").all().over("stream")).then(ROLLOUT_SECONDS).otherwise(FIRST_USE_SECONDS)
-    )
-    is_first_use = is_new_head & (at <= at.min().over(head) + seconds).fill_null(True)
+    seconds = pl.when(is_opening.any().over("stream")).then(FIRST_USE_SECONDS).otherwise(ROLLOUT_SECONDS)
+    is_first_use = is_new_head & (at <= c("first_use_at") + seconds).fill_null(True)
     # A conversation that switches does so for a deploy only if no later one opens with what it switched from.
-    last_opening = at.filter(~c("continues_conversation")).max().over(head)
-    calls = calls.with_columns(last_opening=last_opening, first_use_at=at.min().over(head))
-    is_abandoned = c("last_opening").shift().over("stream", "thread_id") <= c("first_use_at") + ROLLOUT_SECONDS
+    turn_before = neighbours(calls, pl.struct("stream", "thread_id").hash(), 1, len(calls))
+    is_abandoned = c("last_opening").gather(turn_before) <= c("first_use_at") + ROLLOUT_SECONDS
     is_first_use &= is_abandoned.fill_null(True)
     return calls.with_columns(is_first_use=is_first_use).with_columns(is_lasting=c("is_first_use") & is_lasting)
 
@@ -225,7 +230,7 @@ def with_episodes(calls: pl.DataFrame, episodes: list[Episode]) -> pl.DataFrame:
         shown = calls.select("stream", "row", usd, symptom=symptom).filter(c(usd).is_not_null())
         found = shown.join_asof(known, on="row", by=["stream", "symptom"], check_sortedness=False)
         found = found.filter(c("row") <= c("last_row"))
-        return pl.Series(dtype=pl.UInt32).clear(len(calls)).scatter(found["row"], found["episode"])
+        return placed(found["episode"], found["row"], len(calls))
 
     return calls.with_columns(
         loss_episode=episode_of(c("symptom"), "loss_usd"),

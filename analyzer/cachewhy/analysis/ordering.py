@@ -3,7 +3,7 @@
 import polars as pl
 
 from cachewhy.config import Config
-from cachewhy.frames import distinct_keys, reordered
+from cachewhy.frames import distinct_keys, sorted_within
 from cachewhy.providers.rules import Rulebook
 
 c = pl.col
@@ -15,8 +15,8 @@ def in_replay_order(calls: pl.DataFrame, config: Config) -> pl.DataFrame:
     is_timed = c("started_at").is_not_null()
     # Within one tick of a coarse clock, a writer comes before its readers, whatever the order of the lines.
     file = pl.when(~is_timed).then("source_file")
-    order = pl.arg_sort_by(file, pl.coalesce("started_at", "source_line"), "read_tokens", "prompt_tokens", "request_id")
-    calls = reordered(calls, calls.select(order).to_series())
+    order = (pl.coalesce("started_at", "source_line"), "read_tokens", "prompt_tokens", "request_id")
+    calls = sorted_within(calls, [file], order)
     # A batch's calls run in any order, at the same time, so none can count on another's write.
     waited_ms = pl.when(c("tier") == "batch").then(_BATCH_MS).otherwise(pl.coalesce("first_token_ms", "duration_ms", 0))
     return with_rules(calls, Rulebook(config)).with_columns(

@@ -7,7 +7,7 @@ import polars as pl
 from cachewhy.analysis.faults import Episode, find_episodes, phase_starts, with_episodes, with_symptoms
 from cachewhy.analysis.ordering import with_rules
 from cachewhy.analysis.records import RATE_COLUMNS, RATES_OR_USUAL
-from cachewhy.frames import reordered
+from cachewhy.frames import sorted_within
 from cachewhy.plans.pricing import input_usd
 from cachewhy.plans.search import TELLING_SECONDS
 from cachewhy.providers.rules import Rulebook
@@ -76,11 +76,9 @@ class Phased(NamedTuple):
 
 def in_order(calls: pl.DataFrame, rulebook: Rulebook) -> pl.DataFrame:
     """By `stream` and time. A stream is a template's calls with bodies, or without, that share a clock."""
-    stream = ("template_id", "has_body", "clock")
-    order = pl.arg_sort_by(
-        c("template_id").to_physical(), *stream[1:], "position", "read_tokens", "prompt_tokens", "call_no"
-    )
-    return with_rules(reordered(calls, calls.select(order).to_series()), rulebook).with_columns(
+    stream = (c("template_id").to_physical(), c("has_body"), c("clock"))
+    calls = sorted_within(calls, stream, ("position", "read_tokens", "prompt_tokens", "call_no"))
+    return with_rules(calls, rulebook).with_columns(
         row=pl.int_range(pl.len(), dtype=pl.Int64),
         stream=pl.struct(stream).rle_id(),
         is_timed=c("started_at").is_not_null(),
