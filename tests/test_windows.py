@@ -50,7 +50,7 @@ def shrink_windows(monkeypatch, records):
 @pytest.fixture
 def compare(tmp_path, monkeypatch, records):
     """Takes the same steps with the usual windows and with tiny ones. Returns the tiny windows."""
-    monkeypatch.setattr(analysis, "local_workers", lambda is_large: nullcontext(Workers()))  # quicker
+    monkeypatch.setattr(analysis, "local_workers", lambda *_: nullcontext(Workers()))  # quicker
 
     def both_ways(steps):
         usual, tiny, windows, context_of = Tool(tmp_path / "usual"), Tool(tmp_path / "tiny"), [], update.context_of

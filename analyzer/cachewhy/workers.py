@@ -4,16 +4,18 @@ import gc
 import importlib
 import multiprocessing
 import os
+import pickle
 import signal
 import sys
+import tempfile
 import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import BrokenExecutor, Executor, Future, ProcessPoolExecutor
+from concurrent.futures import BrokenExecutor, Executor, ProcessPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TypeVar
+from typing import TypeVar, cast
 
 import loky
 
@@ -25,35 +27,42 @@ _WORKER_DIED = "A worker process died, perhaps for lack of memory. Nothing was s
 
 
 class Workers:
-    def __init__(self, executor: Executor | None = None, count: int = 1, are_remote: bool = False) -> None:
-        self._executor, self.count = executor, count
-        self.are_remote = are_remote  # so they cannot see the scratch folder
+    def __init__(self, executor: Executor | None = None, count: int = 1, scratch: Path | None = None) -> None:
+        """`scratch` is a folder that the workers can see, as a cluster's cannot."""
+        self._executor, self.count, self._scratch = executor, count, scratch
+
+    @property
+    def are_remote(self) -> bool:
+        return bool(self._executor and not self._scratch)
 
     def dismiss(self) -> None:
         """Free the workers' memory. Any later task runs in this process."""
         if self._executor:
             self._executor.shutdown(wait=False)
-        self._executor, self.count, self.are_remote = None, 1, False
-
-    def submit(self, task: Callable[[], T]) -> "Future[T]":
-        if self._executor:
-            return self._executor.submit(_run, task)
-        done: Future[T] = Future()
-        done.set_result(_run(task))
-        return done
+        self._executor, self.count = None, 1
 
     def results(self, tasks: "Iterable[Callable[[], T]]") -> Iterator[T]:
         """In the order of the tasks, with only a few waiting at a time, so that memory stays bounded."""
-        running: deque[Future[T]] = deque()
+        running: deque[Callable[[], T]] = deque()
         try:
             for task in tasks:
-                running.append(self.submit(task))
+                running.append(self._started(task))
                 if len(running) > 2 * self.count:
-                    yield running.popleft().result()
+                    yield running.popleft()()
             while running:
-                yield running.popleft().result()
+                yield running.popleft()()
         except BrokenExecutor:
             raise CachewhyError(_WORKER_DIED) from None
+
+    def _started(self, task: Callable[[], T]) -> Callable[[], T]:
+        """A function that waits for the task's result."""
+        if self._executor and self._scratch:
+            written = self._executor.submit(_run_to_file, task, self._scratch)
+            return lambda: cast(T, _taken(written.result()))
+        if self._executor:
+            return self._executor.submit(_run, task).result
+        result = _run(task)
+        return lambda: result
 
 
 @contextmanager
@@ -73,16 +82,32 @@ def _run(task: Callable[[], T]) -> T:
         return task()
 
 
+def _run_to_file(task: Callable[[], object], scratch: Path) -> Path:
+    """A large result passes through a file in under half the time that the executor's pipe takes."""
+    result = _run(task)
+    with tempfile.NamedTemporaryFile(dir=scratch, delete=False) as file:
+        pickle.dump(result, file, pickle.HIGHEST_PROTOCOL)
+    return Path(file.name)
+
+
+def _taken(result_file: Path) -> object:
+    with result_file.open("rb") as file:
+        result = pickle.load(file)
+    result_file.unlink()
+    return result
+
+
 @contextmanager
-def local_workers(is_worth_it: bool) -> Iterator[Workers]:
+def local_workers(is_worth_it: bool, scratch: Path) -> Iterator[Workers]:
     if not is_worth_it:
         yield Workers()
         return
     count = loky.cpu_count()
-    workers, others = Workers(_pool(count), count), set(multiprocessing.active_children())
+    pool, others = _pool(count), set(multiprocessing.active_children())
+    workers = Workers(pool, count, scratch)
     try:
         with _ctrl_c_held_back():
-            workers.submit(int)  # starts the processes
+            pool.submit(int)  # starts the processes
         yield workers
     except BaseException:
         for worker in set(multiprocessing.active_children()) - others:
@@ -127,7 +152,7 @@ def cluster_workers(address: str) -> Iterator[Workers]:
         raise CachewhyError(f"Cannot reach a Dask scheduler at {address}: {error}") from None
     with client:
         try:
-            yield Workers(client.get_executor(pure=False), max(1, sum(client.nthreads().values())), are_remote=True)
+            yield Workers(client.get_executor(pure=False), max(1, sum(client.nthreads().values())))
         except KilledWorker:
             raise CachewhyError(_WORKER_DIED) from None
 

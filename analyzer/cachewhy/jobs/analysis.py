@@ -63,7 +63,8 @@ def run(
         outcome = Outcome(len(unread), len(sources) - len(unread), warnings=backlog.warnings())
         if unread or before != settings or writer.is_new:
             is_large = before != settings or sum(source.likely_bytes for source in unread) >= PARALLEL_BYTES
-            workers = stack.enter_context(cluster_workers(cluster) if cluster else local_workers(is_large))
+            starting = cluster_workers(cluster) if cluster else local_workers(is_large, writer.scratch)
+            workers = stack.enter_context(starting)
             # Imported while the workers start, and never by a run that finds nothing new.
             from cachewhy.pipeline.read import RunPlan
             from cachewhy.pipeline.update import work_out

@@ -104,7 +104,7 @@ def plan(
             raise ConfigError("There are no calls to plan for in this period. Aggregate usage exports hold none.")
         selected, found = plans.selected_call_nos(stored), dict[str, _Found]()
         calls = StoredCalls(stored, TextSpool(Path(scratch) / "pages"))
-        with local_workers(markers_only and len(selected) >= _PARALLEL_CALLS) as workers:
+        with local_workers(markers_only and len(selected) >= _PARALLEL_CALLS, Path(scratch)) as workers:
             for templates in family_batches(plans.template_sizes(stored), {cost.template_id for cost in costs}):
                 assessed = assess(stored, templates, inf, calls, config, workers, markers_only)
                 found |= _open_findings(stored, assessed, selected, config, chosen, is_worded)
@@ -140,7 +140,7 @@ def _open_findings(
     findings, figures = [assessed.findings[n] for n in numbers], [assessed.figures[n] for n in numbers]
     layouts, wordings = assessed.layouts, [Wording("", "")] * len(findings)
     if is_worded:
-        wordings = word_findings(stored, findings, figures, layouts, config, framework)
+        wordings = word_findings(stored, findings, figures, layouts, config, framework, with_diffs=False)
     examples = calls_where(stored, "call_no", [one.example_call_no for one in figures])
     by_template: dict[str, list[int]] = {}
     for index, finding in enumerate(findings):

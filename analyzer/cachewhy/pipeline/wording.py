@@ -9,7 +9,6 @@ from cachewhy.analysis.counted_plans import COUNTED_STEPS
 from cachewhy.analysis.figures import Figures
 from cachewhy.analysis.findings import Finding
 from cachewhy.causes import CAUSES
-from cachewhy.causes.cause import Evidence
 from cachewhy.causes.unknown import what_to_log
 from cachewhy.config import Config
 from cachewhy.divergence.requests import later_changes
@@ -42,6 +41,7 @@ class _Case(NamedTuple):
     example: Row
     reference: Row | None
     layout: Layout | None
+    needs_diff: bool
 
 
 def word_findings(
@@ -52,13 +52,14 @@ def word_findings(
     config: Config,
     framework: Framework | None = None,
     workers: Workers | None = None,
+    with_diffs: bool = True,
 ) -> list[Wording]:
     """Without a `framework`, each is worded for the one that its example's log shows."""
     examples = calls_where(stored, "call_no", [one.example_call_no for one in figures])
     changed = [call for call in examples.values() if call["cause"] == "prefix_changed" and call["path"]]
     references = calls_where(stored, "request_id", [call["reference_request_id"] for call in changed])
     cases = [
-        _Case(one, call, references.get(call["reference_request_id"]), layouts.get(one.phases[-1].group))
+        _Case(one, call, references.get(call["reference_request_id"]), layouts.get(one.phases[-1].group), with_diffs)
         for one, call in zip(findings, (examples[own.example_call_no] for own in figures), strict=True)
     ]
 
@@ -76,24 +77,14 @@ def word_findings(
 
 
 def _wordings(cases: list[_Case], pages: list[Page], config: Config, framework: Framework | None) -> list[Wording]:
-    texts, rulebook, found = texts_in(pages), Rulebook(config), []
-    for finding, call, reference, layout in cases:
-        evidence = evidence_of(call, rulebook)
-        evidence.other_changes = later_changes(call, reference, texts)[:_MOST_OTHER_CHANGES]
-        own_framework = framework or find_framework(call["client"])
-        found.append(_wording(finding, call, evidence, layout, texts, rulebook, own_framework))
-    return found
+    texts, rulebook = texts_in(pages), Rulebook(config)
+    return [_wording(case, texts, rulebook, framework or find_framework(case.example["client"])) for case in cases]
 
 
-def _wording(
-    finding: Finding,
-    call: Row,
-    evidence: Evidence,
-    layout: Layout | None,
-    texts: Texts,
-    rulebook: Rulebook,
-    framework: Framework | None,
-) -> Wording:
+def _wording(case: _Case, texts: Texts, rulebook: Rulebook, framework: Framework | None) -> Wording:
+    finding, call, reference, layout, needs_diff = case
+    evidence = evidence_of(call, rulebook)
+    evidence.other_changes = later_changes(call, reference, texts)[:_MOST_OTHER_CHANGES]
     describe = CAUSES[finding.cause].describe
     assert describe
     if finding.cause == "unknown":
@@ -105,8 +96,8 @@ def _wording(
             actions += actions_of(step.kinds, step.plan, layout.stencil, evidence, shape)
         else:
             actions += counted_actions(COUNTED_STEPS[number].name, evidence)
-    is_editable = layout and (not framework or framework.can_edit_requests)
-    diff = diff_for(call, layout, finding.last_steps, texts, rulebook) if layout and is_editable else None
+    needs_diff &= not framework or framework.can_edit_requests
+    diff = diff_for(call, layout, finding.last_steps, texts, rulebook) if layout and needs_diff else None
     names = [action.what_if for action in actions]
     evidence.is_about_lifetime = all(action.name.endswith("-lifetime") for action in actions)
     name = "stable-prefix-long-ttl" if {"stable-prefix", "long-ttl"} <= set(names) else next(iter(names), None)

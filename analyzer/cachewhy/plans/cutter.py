@@ -158,7 +158,7 @@ class Cutter:
                     next_key = FIXED_KEY
                 elif own in stencil.labels:
                     next_key = own
-                elif not follows_label and (lead := lead_of(sentence.strip())) in stencil.openers:
+                elif stencil.openers and not follows_label and (lead := lead_of(sentence.strip())) in stencil.openers:
                     next_key = lead
                 elif not key:
                     next_key = anchor
@@ -174,6 +174,8 @@ class Cutter:
     def _are_fixed(self, split: list[bytes], hashes: list[int]) -> list[bool]:
         """A blank line, whose hash is 0, goes with the sentence before it."""
         fixed, flags = self.stencil.fixed, list[bool]()
+        if fixed.isdisjoint(hashes):
+            return [False] * len(hashes)
         for own in hashes:
             flags.append(own in fixed if own else bool(flags) and flags[-1])
         start = 0
