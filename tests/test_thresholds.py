@@ -313,6 +313,12 @@ def spells_of_one_fault(count, log):
     spells(log, *[30, 12] * count)
 
 
+@sides(STATUSES, {2: ["resolved"] * 4 + ["reopened"], 3: ["new"]})
+def long_spells_among_short_ones(count, log):
+    short_spells = [40, 12] * 3
+    spells(log, *[*short_spells, 40, 140] * count, *short_spells)
+
+
 def on_three_days(log, faulty, healthy):
     """With 60 calls in each day, from midnight."""
     lengths = [360 - 3 * faulty - 2 * healthy, faulty, healthy, faulty, healthy, faulty]

@@ -156,13 +156,19 @@ def _joined(runs: list[Episode], daily_calls: float) -> list[Episode]:
     if len(runs) < RECURRING_RUNS:
         return runs
     usual_events = median_low(run.events for run in runs)
+    recurring_events = sorted(run.events for run in runs)[-RECURRING_RUNS]  # several runs have at least so many
+
+    def is_long(run: Episode) -> bool:
+        return run.last_row - run.first_row >= LONG_RUN_DAYS * daily_calls
+
+    def stands_out(run: Episode) -> bool:
+        """A fault that stays is not one more of the short spells around it. But spells can differ in length."""
+        return run.events >= STRAY_EVENTS * (usual_events if is_long(run) else recurring_events)
 
     def is_apart(run: Episode, later: Episode) -> bool:
-        if max(run.events, later.events) >= STRAY_EVENTS * usual_events:
-            return True  # a fault that stays is not one more of the short spells before it
         # A run and a gap this long add up to more than a day, so they are no daily pattern.
-        is_long = min(one.last_row - one.first_row for one in (run, later)) >= LONG_RUN_DAYS * daily_calls
-        return is_long and later.first_row - run.last_row >= LONG_GAP_DAYS * daily_calls
+        is_long_gap = later.first_row - run.last_row >= LONG_GAP_DAYS * daily_calls
+        return stands_out(run) or stands_out(later) or (is_long(run) and is_long(later) and is_long_gap)
 
     series = [runs[:1]]
     for run, later in pairwise(runs):
