@@ -40,7 +40,7 @@ def timed(command: Sequence[object], environment: dict[str, str] | None = None) 
                 peak = max(peak, sum(one.memory_info().rss for one in alive))
             looks += 1
             time.sleep(0.02)
-    if process.returncode not in (0, _FOUND_A_FAULT):
+    if process.returncode and not (process.returncode == _FOUND_A_FAULT and "check" in arguments):
         raise SystemExit(f"{' '.join(arguments)} exited with status {process.returncode}")
     return Timing(time.perf_counter() - start, peak / 1e6)
 

@@ -11,7 +11,7 @@ from test_prune import contents
 import cachewhy
 from cachewhy.config import Alerts
 from cachewhy.ingest.secrets import joined_tags, key_name
-from cachewhy.prompts.pages import without_keys
+from cachewhy.prompts import keys
 from cachewhy.prompts.paths import text_free_path
 from cachewhy_samples.provider import Sent, exchanges
 from cachewhy_samples.writing import START, Writer, cached, claude, clock, said, write_log
@@ -112,12 +112,18 @@ def test_a_path_keeps_only_the_keys_of_the_api(path, kept):
     assert text_free_path(path) == kept
 
 
+def without_keys(text):
+    return keys.without_keys({0: b"no key", 1: text})[1]
+
+
 @pytest.mark.parametrize("before", ["", " ", "\\n", "\\t", "%20", "%3D", "\\u000a", "\\\\n", "KEY_", "\\u001b[32m"])
 def test_a_key_in_a_prompt_is_starred_whatever_stands_before_it(before):
     assert without_keys(f"{before}sk-{KEY} end".encode()) == f"{before}sk-{'*' * len(KEY)} end".encode()
 
 
-@pytest.mark.parametrize("prefix", ["AIza", "ya29.", "ghp_", "hf_", "r8_", "gsk_", "sk_live_", "xai-", "xoxb-"])
+@pytest.mark.parametrize(
+    "prefix", ["AIza", "ya29.", "ghp_", "hf_", "r8_", "gsk_", "sk_live_", "xai-", "xoxb-", "pplx-", "github_pat_"]
+)
 def test_so_are_the_keys_of_other_services(prefix):
     starred = without_keys(text := f"KEY=\\n{prefix}{KEY} end".encode())
     assert len(starred) == len(text) and starred.endswith(b"*" * len(KEY) + b" end")

@@ -4,7 +4,7 @@ import polars as pl
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from cachewhy.prompts import pages
+from cachewhy.prompts import packing, pages
 from cachewhy.prompts.layout import pack_ids
 from cachewhy.prompts.sketch import Sketcher, sketch, wording
 from cachewhy.prompts.spool import TextSpool
@@ -15,7 +15,7 @@ REPEATED_PARTS = st.tuples(st.sampled_from(["word", "word, ", "12 ", "Stop. ", "
 
 def spool_of(payloads, folder):
     spool = TextSpool(folder / "pages")
-    spool.add(pages.pack(payloads))
+    spool.add(packing.pack(payloads))
     return spool
 
 
@@ -29,7 +29,7 @@ def test_a_text_has_one_sketch_whether_it_is_taken_whole_or_in_pieces(parts):
 
 
 def test_text_is_read_again_after_its_page_was_forgotten(tmp_path, monkeypatch):
-    monkeypatch.setattr(pages, "PAGE_BYTES", 2000)
+    monkeypatch.setattr(packing, "PAGE_BYTES", 2000)
     monkeypatch.setattr(pages, "_OPEN_BYTES", 5000)
     payloads = {block: Writer(block).prose(100).encode() for block in range(100)}
     texts = spool_of(payloads, tmp_path).reader().texts()
@@ -48,6 +48,6 @@ def test_a_reader_of_some_blocks_gives_no_other_from_their_page(tmp_path):
 def test_the_prompts_of_interleaved_templates_are_packed_apart():
     rules = [Writer(name).prose(2000) for name in ("first", "second")]
     payloads = {call: f"system\0{Writer(call).prose(50 + call)}\n{rules[call % 2]}".encode() for call in range(200)}
-    templates_by_page = [{block % 2 for block in page.block_ids} for page in pages.pack(payloads)]
+    templates_by_page = [{block % 2 for block in page.block_ids} for page in packing.pack(payloads)]
     assert len(templates_by_page) > 4
     assert templates_by_page.count({0, 1}) <= 1

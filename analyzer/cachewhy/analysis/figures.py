@@ -6,12 +6,11 @@ import polars as pl
 
 from cachewhy.analysis.findings import Finding, step_rows
 from cachewhy.analysis.phases import Phased
+from cachewhy.pace import ALMOST, DAY_SECONDS, recent_days
 
 c = pl.col
-DAY_SECONDS = 86_400
-_ALMOST = 0.02  # of a day may be missing, as a day's first and last calls are not at midnight
 _EARLY_SHARE = 0.02  # of the calls may come before the template is in use
-_RECENT_DAYS, _RECENT_EXAMPLES = 7, 25
+_RECENT_EXAMPLES = 25
 
 
 class Figures(NamedTuple):
@@ -61,14 +60,14 @@ def figures_of(findings: list[Finding], rows: pl.DataFrame, phased: Phased) -> l
 
 
 def usd_per_day(started_at: pl.Series, stream: range, own: range, saved: pl.DataFrame) -> float | None:
-    """The recent saving per call, times the template's calls per day. Whole days, so that nights count."""
+    """The recent saving per call, times the template's calls per day."""
     first_at, last_at = started_at[stream.start], started_at[stream.stop - 1]
-    if first_at is None or not (days := min(_RECENT_DAYS, int((last_at - first_at) / DAY_SECONDS + _ALMOST))):
+    if first_at is None or not (days := recent_days(first_at, last_at)):
         return None
     at = started_at[stream.start : stream.stop]
     # Days with hardly a call, such as that of a few tests before a launch, are not the template's pace.
     busy_from = at[int(_EARLY_SHARE * len(at))]
-    days = max(1, min(days, int((last_at - busy_from) / DAY_SECONDS + 2 * _ALMOST)))
+    days = max(1, min(days, int((last_at - busy_from) / DAY_SECONDS + 2 * ALMOST)))
     daily_calls = (len(at) - at.search_sorted(last_at - days * DAY_SECONDS, "right")) / days
     recent_from = max(
         own.start, stream.start + at.search_sorted(started_at[own.stop - 1] - days * DAY_SECONDS, "right")

@@ -13,7 +13,8 @@ from cachewhy.ingest.apis.requests import PromptReader, Request
 from cachewhy.ingest.completion import complete, flag_unknown_lifetime
 from cachewhy.ingest.limits import LISTED_REJECTS, NOTES
 from cachewhy.ingest.secrets import KEY_IN_A_LABEL, hashed_keys
-from cachewhy.prompts.pages import Page, pack
+from cachewhy.prompts.packing import pack
+from cachewhy.prompts.pages import Page
 from cachewhy.prompts.sketch import Sketch
 from cachewhy.providers.rules import Rulebook
 

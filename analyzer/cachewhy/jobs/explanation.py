@@ -17,7 +17,7 @@ from cachewhy.plans.advice import actions_of, shape_of, worded
 from cachewhy.plans.frameworks import find_framework
 from cachewhy.plans.steps import Layout, decoded_layout
 from cachewhy.prompts.layout import WIDTH, markers
-from cachewhy.prompts.pages import Texts, without_keys
+from cachewhy.prompts.pages import Texts
 from cachewhy.providers.rules import Rulebook
 from cachewhy.store import Row
 from cachewhy.store.connection import Connection
@@ -138,6 +138,7 @@ def _stored(request_id: str, db: Location) -> tuple[Row, Texts]:
 def _from_file(path: Path, rulebook: Rulebook) -> tuple[Row, Texts]:
     from cachewhy.calls import Call
     from cachewhy.ingest.apis.requests import PromptReader, as_request
+    from cachewhy.prompts.keys import without_keys
 
     reader, call = PromptReader(), Call(0)
     try:
@@ -149,5 +150,4 @@ def _from_file(path: Path, rulebook: Rulebook) -> tuple[Row, Texts]:
     if not call.prompt:
         raise InputError(f"{path} has no messages. Give a request body as it is sent to the provider.")
     sent = {"model": request and request.model, "scope": call.scope, "settings": call.settings}
-    texts = {block: without_keys(text) for block, text in reader.splitter.payloads.items()}
-    return msgspec.structs.asdict(call.prompt) | sent, texts.get
+    return msgspec.structs.asdict(call.prompt) | sent, without_keys(reader.splitter.payloads).get

@@ -14,8 +14,8 @@ from msgspec.structs import replace
 from cachewhy.analysis.findings import Finding
 from cachewhy.config import Config
 from cachewhy.errors import ConfigError
+from cachewhy.pipeline.assessment import Assessment, assess, family_batches
 from cachewhy.pipeline.examples import diff_for
-from cachewhy.pipeline.findings import Assessment, assess, family_batches
 from cachewhy.pipeline.stored_calls import StoredCalls
 from cachewhy.pipeline.wording import Wording, word_findings
 from cachewhy.plans.frameworks import Framework, find_framework, framework_named

@@ -17,7 +17,7 @@ from cachewhy.cache.request import LEAST_LOSS_TOKENS
 from cachewhy.config import Config
 from cachewhy.errors import ConfigError
 from cachewhy.frames import with_categories
-from cachewhy.pipeline.findings import family_batches
+from cachewhy.pipeline.assessment import family_batches
 from cachewhy.pipeline.prices import current_prices
 from cachewhy.pipeline.stored_calls import StoredCalls
 from cachewhy.plans.changes import parts_of

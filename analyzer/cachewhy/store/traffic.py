@@ -3,11 +3,10 @@
 from typing import NamedTuple
 
 from cachewhy.calls import STRAY_TIME
+from cachewhy.pace import DAY_SECONDS, recent_days
 from cachewhy.prompts.layout import block_sizes
 from cachewhy.store import Row
 from cachewhy.store.connection import Connection
-
-_DAY_SECONDS, _RECENT_DAYS, _ALMOST = 86_400, 7, 0.02
 
 
 class Pace(NamedTuple):
@@ -69,7 +68,7 @@ def recent_pace(stored: Connection, template_id: str, lifetime_seconds: float) -
     """Over its last whole days, up to a week. None with less than a day of traffic."""
     own = f"from internal.calls where template_id = $id and flags & {STRAY_TIME} = 0 and layout is not null"
     ((first_at, last_at),) = stored.rows(f"select min(started_at), max(started_at) {own}", id=template_id)
-    if first_at is None or not (days := min(_RECENT_DAYS, int((last_at - first_at) / _DAY_SECONDS + _ALMOST))):
+    if first_at is None or not (days := recent_days(first_at, last_at)):
         return None
     ((calls, warm, read),) = stored.rows(
         f"""select count(*), count(*) filter (read_tokens > 0 or idle_seconds <= $lifetime),
@@ -77,7 +76,7 @@ def recent_pace(stored: Connection, template_id: str, lifetime_seconds: float) -
         {own} and started_at > $since""",
         id=template_id,
         lifetime=lifetime_seconds,
-        since=last_at - days * _DAY_SECONDS,
+        since=last_at - days * DAY_SECONDS,
     )
     ((provider, model, tokens, layout),) = stored.rows(
         f"select provider, model, prompt_tokens, layout {own} and started_at = $at limit 1",
