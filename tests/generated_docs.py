@@ -29,13 +29,20 @@ def cause_page(cause):
 
 def cause_index():
     rows = [f"| [`{c.slug}`]({c.slug}.md) | {c.title} | {'yes' if c.describe else 'no'} |" for c in CAUSES.values()]
-    intro = "Every request has one cause. Where several apply, it has the one that lost the most tokens."
+    intro = (
+        "To understand a name such as `prefix_changed` in a report, and to fix it, open its page. A **cause** says\n"
+        "why a request did or did not read the cache. Every request has one. Where several apply, it has the one that\n"
+        "lost the most tokens. [Method](../method.md) defines words such as prefix, write and finding."
+    )
     return "\n".join(["# Causes", "", intro, "", "| Cause | Meaning | Can be a finding |", "|---|---|---|", *rows])
 
 
 def command_reference():
     lines = [
         "# Commands",
+        "",
+        "This page lists every command and option, as `cachewhy COMMAND --help` does. To see them at work, read the",
+        "[walk-through](walkthrough.md).",
         "",
         "Data goes to standard output, and progress and warnings to standard error. The exit status is 0 when done",
         "(findings are not failures), 1 for an error, 2 for wrong usage and 3 for a broken budget or a failed check.",

@@ -189,7 +189,7 @@ def test_imports_stay_light(module, unwanted):
 
 
 def test_a_reader_that_stops_early_gets_no_traceback(demo):
-    command = [*COMMAND, "sql", "from range(1000000)", "--format", "csv", "--db", demo.db]
+    command = [*COMMAND, "sql", "from range(50000000)", "--format", "csv", "--db", demo.db]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as running:
         assert running.stdout.readline().strip() == b"range"
         running.stdout.close()

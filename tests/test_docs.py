@@ -3,6 +3,7 @@
 import json
 import re
 import shutil
+from pathlib import Path
 
 import httpx2
 import pytest
@@ -46,6 +47,8 @@ def analysed(project, tmp_path):
 def test_a_command_in_the_manual_runs(analysed, line):
     alerts = []
     line = line.replace("FINDING", cachewhy.report()["finding_id"][0])
+    if line.startswith("demo"):  # which the manual runs in an empty folder
+        Path("cachewhy.duckdb").unlink()
     with serving(lambda path, body: alerts.append(body) or (200, {}, [])) as webhook:
         done = CliRunner().invoke(app, arguments_of(line.replace("$SLACK_WEBHOOK", webhook)), catch_exceptions=False)
     assert done.exit_code in (0, 3), done.output
@@ -63,6 +66,15 @@ def test_the_python_example_runs(analysed, capsys):
     assert "system[0].text" in capsys.readouterr().out
 
 
+def test_the_walkthroughs_requests_pass_the_check_until_the_fault_is_put_back():
+    (script,) = [block for block in blocks("python") if "[fixed, clock]" in block]
+    exec(script, {})
+    assert "No cache fault in 3 requests." in CliRunner().invoke(app, ["check", "requests.jsonl"]).output
+    exec(script.replace("[fixed, clock]", "[clock, fixed]"), {})
+    done = CliRunner().invoke(app, ["check", "requests.jsonl"])
+    assert done.exit_code == 3 and "a timestamp in system[0].text" in " ".join(done.output.split())
+
+
 @pytest.mark.parametrize("settings", blocks("toml"), ids=lambda settings: settings.split()[0])
 def test_settings_in_the_manual_load(tmp_path, settings):
     (tmp_path / "cachewhy.toml").write_text(settings)
@@ -73,6 +85,17 @@ def test_links_lead_to_files():
     links = [(path, link) for path, page in MANUAL.items() for link in re.findall(r"\]\((?!http|#)([^)#]+)", page)]
     assert len(links) > 30
     assert [(path.name, link) for path, link in links if not (path.parent / link).exists()] == []
+
+
+def test_links_lead_to_headings():
+    def anchors(path):
+        headings = re.findall(r"^#+ (.+)", MANUAL[path], re.MULTILINE)
+        return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
+
+    links = [(path, *link) for path, page in MANUAL.items() for link in re.findall(r"\]\(([\w./]*)#(.+?)\)", page)]
+    targets = [((path.parent / file).resolve() if file else path, anchor) for path, file, anchor in links]
+    assert len(targets) > 30
+    assert [(path.name, anchor) for path, anchor in targets if anchor not in anchors(path)] == []
 
 
 def test_generated_pages_are_current():
