@@ -142,3 +142,9 @@ def test_a_regression_costs_what_its_day_cost_above_the_usual_price_of_a_call(to
         - count(*) filter ({latest}) * avg(input_cost_usd) filter (not {latest}) from requests"""
     )
     assert tool.value("select extra_usd from regressions") == pytest.approx(extra, rel=0.05)
+
+
+def test_the_avoidable_spend_of_groups_adds_up_to_that_of_the_open_findings(demo):
+    by_status = dict(demo.rows("select status = 'resolved', sum(saving_usd) from findings group by all"))
+    assert by_status[True] > 1
+    assert cachewhy.report(db=demo.db, by="team")["avoidable_usd"].sum() == pytest.approx(by_status[False])

@@ -136,8 +136,13 @@ def regressions(stored: Connection) -> list[Regression]:
 
 def groups(stored: Connection, by: Grouping) -> list[Group]:
     """Of the calls, or of the aggregate exports where there are none. The dearest first."""
+    # As in the report's headline, what has been fixed is no longer avoidable.
+    resolved = """select request_id, sum(selected_savings.saving_usd) as resolved_usd from selected_savings
+        join internal.findings using (finding_id) join internal.calls using (call_no)
+        where status = 'resolved' group by request_id"""
     own = f"""{by.of_calls} as value, count(*) as requests, sum(wasted_write_usd) as wasted_write_usd,
-        sum(avoidable_usd) as avoidable_usd from requests"""
+        sum(avoidable_usd - coalesce(resolved_usd, 0)) as avoidable_usd
+        from requests left join ({resolved}) using (request_id)"""
     if not has_calls(stored):
         own = f"""{by.of_exports} as value, sum(requests)::bigint as requests, null as wasted_write_usd,
             null as avoidable_usd from usage_buckets"""
