@@ -45,6 +45,7 @@ def shrink_windows(monkeypatch, records):
     """To about a fifth of the log. Calls with bodies count for more."""
     monkeypatch.setattr(piles, "WINDOW_LOAD", len(records) * (7 if "request" in records[0] else 1) // 5)
     monkeypatch.setattr(planned_changes, "FAMILY_CALLS", 50)
+    monkeypatch.setattr(planned_changes, "PIECE_CALLS", 50)
 
 
 @pytest.fixture

@@ -24,7 +24,7 @@ from cachewhy.workers import Workers
 c = pl.col
 CHANGE_COLUMNS = pl.Schema(dict.fromkeys(("row", "step_no", *TOKEN_CHANGES), pl.Int64()))
 _TASK_CALLS, _LARGE_CALLS = 4000, 200
-FAMILY_CALLS = 40_000  # a larger family is searched first, and then priced in pieces of this size
+FAMILY_CALLS, PIECE_CALLS = 40_000, 15_000  # a larger family is searched first, and then priced in pieces
 _MOST_SEARCHED, _STRETCHES = 36_000, 12  # of a longer sample, a search sees so many calls, in even stretches
 _HOUR = 3600.0
 
@@ -150,7 +150,7 @@ def _to_price(family: _Family, layouts: Mapping[int, Known]) -> Iterator[_Family
     if not any(order.layout and order.layout.steps for order in orders.values()):
         return
     at, warm_up = c("started_at").fill_null(0), warm_up_seconds(family.calls)
-    starts = family.calls.filter("is_priced").select(at.sort().gather_every(FAMILY_CALLS).unique(maintain_order=True))
+    starts = family.calls.filter("is_priced").select(at.sort().gather_every(PIECE_CALLS).unique(maintain_order=True))
     for start, stop in pairwise([*starts.to_series(), inf]):
         calls = family.calls.filter(at.is_between(start - warm_up, stop, closed="left"))
         yield _Family(orders, calls.with_columns(is_priced=at >= start))

@@ -22,7 +22,7 @@ from cachewhy.store.plans import ALL_TIME, Era, TemplateSize
 from cachewhy.workers import Workers
 
 c = pl.col
-BATCH_CALLS = 400_000  # of whole families. More would only take more memory
+BATCH_CALLS = 250_000  # of whole families. More would only take more memory
 
 
 class Assessment(NamedTuple):
