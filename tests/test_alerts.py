@@ -211,3 +211,12 @@ def test_the_command_takes_the_webhook_as_options(tool, logs, webhook):
     )
     assert "Current time" in webhook.taken[0]["alerts"][0]["now"]
     assert b"secret-path" not in tool.db.read_bytes()
+
+
+def test_a_trickle_of_calls_dated_ahead_gives_no_all_clear_until_traffic_is_back(tool, logs, night):
+    add_day(logs, 1, is_broken=True)
+    assert kinds(night()) == [("finding", True)]
+    write_log(logs / "ahead.jsonl", day(4)[:25])
+    assert (night(), tool.rows("select status from findings")) == ([], [("resolved",)])
+    add_day(logs, 4)
+    assert kinds(night()) == [("finding", False)]

@@ -158,7 +158,7 @@ class Checker:
                 shown[verdict.cause].append(number)
             else:
                 doubtful[verdict.cause] = verdict.repeated_tokens
-        for cause in doubtful.keys() - shown.keys():
+        for cause in sorted(doubtful.keys() - shown.keys()):
             self._note_near_minimum(one, doubtful[cause])
         for cause in sorted(small.keys() - shown.keys()):
             self.result.note(

@@ -5,6 +5,7 @@ from typing import NamedTuple
 from urllib.parse import quote
 
 from cachewhy.config import Alerts
+from cachewhy.jobs.budgets import ends_if_a_clock_is_wrong
 from cachewhy.pipeline.outcome import Check
 from cachewhy.prompts.paths import text_free_path
 from cachewhy.store import Row, alerts, figures
@@ -14,7 +15,7 @@ from cachewhy.store.connection import Connection
 from cachewhy.words import percent, usd
 
 RECOVERED_WITHIN, RECOVERED_REQUESTS = 0.05, 10
-_BASELINE_DAYS = 7
+_BASELINE_DAYS, _DAY_SECONDS = 7, 86_400
 _FINDING_FIELDS = """finding_id cause status saving_usd saving_usd_per_day achieved_saving_usd path char_offset
     token_index""".split()
 
@@ -36,6 +37,7 @@ def queue_alerts(store: Connection, settings: Alerts, checks: list[Check], run_i
     if not settings.webhook:
         return
     told, callers, findings = alerts.open_problems(store), alerts.callers(store), alerts.findings(store)
+    findings = _with_doubtful_fixes_open(store, findings, told)
     states = (
         *_findings(findings, acceptances(store), callers, told),
         *_regressions(store, findings, callers, told),
@@ -47,6 +49,17 @@ def queue_alerts(store: Connection, settings: Alerts, checks: list[Check], run_i
             payload["link"] = _link(settings.dashboard_url, state.fields.get("template_id"))
             payload["with_text"] = state.with_text if settings.include_text else None
             alerts.add(store, state.subject, state.is_problem, run_id, payload, state.is_news)
+
+
+def _with_doubtful_fixes_open(
+    store: Connection, findings: list[FindingNews], told: dict[str, Row]
+) -> list[FindingNews]:
+    """A fault that lasted into the last busy day gets no all-clear from calls that may only have a wrong clock."""
+    fixed = [finding for finding in findings if finding.status == "resolved" and finding.finding_id in told]
+    if not fixed or not (ends := ends_if_a_clock_is_wrong(store, _DAY_SECONDS)):
+        return findings
+    doubtful = {one for one in fixed if any(abs(end - (one.last_seen_at or 0)) < _DAY_SECONDS for end in ends)}
+    return [finding._replace(status="ongoing") if finding in doubtful else finding for finding in findings]
 
 
 def _link(dashboard_url: str, template_id: str | None) -> str:

@@ -8,7 +8,7 @@ from cachewhy.pipeline.outcome import Check
 from cachewhy.store.budgets import Spending, has_strays, spending
 from cachewhy.store.connection import Connection
 from cachewhy.times import duration
-from cachewhy.words import percent, spoken, usd
+from cachewhy.words import moment, percent, spoken, usd
 
 _LEAST_SHARE = 0.5  # of a period's input tokens, for a budget to be judged on them
 _MANY_REJECTS = 100
@@ -33,15 +33,20 @@ def check_budgets(store: Connection, budget: Budget) -> list[Check]:
     return checks
 
 
-def _periods_if_a_clock_is_wrong(store: Connection, seconds: float) -> Iterator[tuple[Spending, str]]:
-    """The other sets of calls that may really be the newest period, each with the words for it."""
-    # These load Polars, which a run without budgets and without new logs does not need.
+def ends_if_a_clock_is_wrong(store: Connection, period_seconds: float) -> list[float]:
+    """The times at which the traffic really ends, if its newest calls have a wrong clock. Usually there is none."""
+    # These load Polars, which most runs without new logs do not need.
     from cachewhy.analysis.strays import Hour, earlier_ends
     from cachewhy.store.records import busy_hours
 
-    for end in earlier_ends([Hour(*row) for row in busy_hours(store)], seconds):
-        moment = f"{datetime.fromtimestamp(end, UTC):%Y-%m-%d %H:%M} UTC"
-        words = f"in the {spoken(seconds)} up to {moment}, after which calls are few or dated in the future"
+    return earlier_ends([Hour(*row) for row in busy_hours(store)], period_seconds)
+
+
+def _periods_if_a_clock_is_wrong(store: Connection, seconds: float) -> Iterator[tuple[Spending, str]]:
+    """The other sets of calls that may really be the newest period, each with the words for it."""
+    for end in ends_if_a_clock_is_wrong(store, seconds):
+        until = moment(datetime.fromtimestamp(end, UTC))
+        words = f"in the {spoken(seconds)} up to {until}, after which calls are few or dated in the future"
         yield spending(store, seconds, until=end), words
     if has_strays(store):
         yield spending(store, seconds, with_strays=True), "in the period and the calls with a stray time together"

@@ -30,6 +30,7 @@ class FindingNews(NamedTuple):
     achieved_saving_usd: float | None
     summary: str
     fix: str
+    last_seen_at: float | None
     is_recent: bool  # whether it affected a call in the newest 24 hours
     service: str | None  # these are of its example request
     model: str | None
@@ -91,7 +92,8 @@ def callers(stored: Connection) -> dict[str, Caller]:
 def findings(stored: Connection) -> list[FindingNews]:
     rows = stored.rows(
         f"""select finding_id, findings.template_id, findings.cause, status, findings.saving_usd, saving_usd_per_day,
-        achieved_saving_usd, summary, fix, coalesce(epoch(last_seen_at) > {_NEWEST} - {_DAY}, true),
+        achieved_saving_usd, summary, fix, epoch(last_seen_at),
+        coalesce(epoch(last_seen_at) > {_NEWEST} - {_DAY}, true),
         service, model, path, char_offset, token_index, was, now
         from findings left join internal.calls on request_id = example_request_id order by rank"""
     )
