@@ -2,7 +2,6 @@
 
 import bz2
 import codecs
-import gzip
 import io
 import json
 import lzma
@@ -17,6 +16,7 @@ from functools import cache, partial
 from typing import IO, Any
 
 from cachewhy.errors import InputError
+from cachewhy.ingest.gzip_stream import GzipError, open_gzip
 from cachewhy.ingest.limits import CONTAINER_DEPTH, RECORD_BYTES, most_expanded_bytes
 from cachewhy.ingest.reasons import described
 from cachewhy.ingest.sources import is_beside_the_logs
@@ -25,10 +25,11 @@ from cachewhy.zstd import ZstdError, ZstdFile
 HEAD_BYTES = 1 << 20
 _STEP_BYTES = 8192  # small, because a read that reaches a torn end is lost whole
 _ZIP_ENCRYPTED = 1  # a bit of an entry's flags
-DAMAGE = (OSError, EOFError, UnicodeError, zlib.error, lzma.LZMAError, ZstdError, tarfile.TarError, zipfile.BadZipFile)
+_BAD_COMPRESSION = (GzipError, ZstdError, lzma.LZMAError, zlib.error)
+DAMAGE = (OSError, EOFError, UnicodeError, tarfile.TarError, zipfile.BadZipFile, *_BAD_COMPRESSION)
 
 _DECOMPRESSORS: dict[bytes, Callable[[Any], Any]] = {
-    b"\x1f\x8b": gzip.open,
+    b"\x1f\x8b": open_gzip,
     b"\x28\xb5\x2f\xfd": ZstdFile,
     b"BZh": bz2.open,
     b"\xfd7zXZ": lzma.open,

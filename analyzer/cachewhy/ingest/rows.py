@@ -25,7 +25,7 @@ def folded(key: str) -> str:
     return re.sub(r"[\W_]", "", key.lower())
 
 
-@lru_cache(256)
+@lru_cache(2048)
 def _all_folded(keys: tuple[str, ...]) -> list[str]:
     return list(map(folded, keys))
 
@@ -55,7 +55,8 @@ def parsed(value: Any) -> Any:
 
 
 def as_dict(value: Any) -> dict[str, Any]:
-    value = parsed(value)
+    if type(value) is str:
+        value = parsed(value)
     return value if isinstance(value, dict) else {}
 
 
@@ -87,7 +88,8 @@ class Row:
 
     def __init__(self, fields: Mapping[str, Any] | bytes) -> None:
         source = _decode_object(fields) if isinstance(fields, bytes) else fields
-        self.fields = dict(zip(_all_folded(tuple(source)), source.values(), strict=True)) if source else {}
+        # Giving `zip` a keyword makes this a fifth slower.
+        self.fields = dict(zip(_all_folded(tuple(source)), source.values())) if source else {}  # noqa: B905
 
     def has(self, *names: str) -> bool:
         return self.fields.keys() >= _folded_set(names)
@@ -96,35 +98,41 @@ class Row:
         return not self.fields.keys().isdisjoint(_folded_set(names))
 
     def get(self, *names: str) -> Any:
-        for name in names:
-            value = self.fields.get(folded(name))
-            if value is not None and not (isinstance(value, str) and len(value) < 9 and value.strip() in _BLANK):
+        return self._first(names)
+
+    def _first(self, names: tuple[str, ...]) -> Any:
+        fields = self.fields
+        for key in _all_folded(names):
+            value = fields.get(key)
+            if value is not None and (type(value) is not str or len(value) > 8 or value.strip() not in _BLANK):
                 return value
         return None
 
     def text(self, *names: str) -> str | None:
-        value = self.get(*names)
-        return None if value is None or type(value) in (dict, list) else str(value).strip()
+        value = self._first(names)
+        if type(value) is str:
+            return value.strip()
+        return None if value is None or type(value) in (dict, list) else str(value)
 
     def json(self, *names: str) -> Any:
-        return parsed(self.get(*names))
+        return parsed(self._first(names))
 
     def row(self, *names: str) -> "Row":
-        return Row(as_dict(self.get(*names)))
+        return Row(as_dict(self._first(names)))
 
     def time(self, *names: str) -> float | None:
-        return seconds(self.get(*names))
+        return seconds(self._first(names))
 
     def time_if_any(self, *names: str) -> float | None:
-        return seconds_if_any(self.get(*names))
+        return seconds_if_any(self._first(names))
 
     def is_true(self, *names: str) -> bool:
         return (self.text(*names) or "").lower() in ("true", "t", "1", "yes")
 
     def number(self, *names: str) -> float | None:
-        if (value := self.get(*names)) is None:
+        if (value := self._first(names)) is None:
             return None
-        if (typed := as_dict(value)).keys() & _TYPED_NUMBERS:  # OTLP's form, which Langfuse keeps for a zero
+        if (typed := as_dict(value)) and typed.keys() & _TYPED_NUMBERS:  # OTLP's form, which Langfuse keeps for a zero
             value = next(iter(typed.values()))
         if isinstance(value, str):
             value = _plain_number(value)
@@ -142,7 +150,7 @@ class Row:
         return float(text.replace(".", "")) if is_grouped else self.number(name)
 
     def count(self, *names: str) -> int | None:
-        value = self.get(*names)
+        value = self._first(names)
         if type(value) is str and value.isdecimal():
             value = int(value)
         if value is None or (type(value) is int and 0 <= value <= MOST_TOKENS):

@@ -11,7 +11,7 @@ from typing import IO, Any
 import msgspec
 
 from cachewhy.errors import InputError
-from cachewhy.ingest.limits import RECORD_BYTES, too_long
+from cachewhy.ingest.limits import LARGE_RECORD_BYTES, RECORD_BYTES, too_long
 
 _DELIMITERS = ",;\t|"
 _TITLE_LINES = 30
@@ -81,18 +81,27 @@ def _with_times_as_text(batch: Any) -> Any:
 
 
 def _rows(lines: Iterable[str], above: int, delimiter: str) -> Iterator[Record]:
+    rows = _cells(islice(lines, above, None), above, delimiter)
+    _, header = next(rows, (0, []))
+    width, named = len(header), max((number for number, name in enumerate(header, 1) if name), default=1)
+    for line, cells in rows:
+        first = next(filter(str.strip, cells), None)
+        if first and cells != header and not _TOTAL.fullmatch(first):
+            fits = len(cells) == width or (named <= len(cells) and not any(cells[width:]))
+            # A row of the wrong width stays a list, which every format rejects.
+            yield line, _encode(dict(zip(header, cells)) if fits else cells)  # noqa: B905 - a keyword slows it
+
+
+def _cells(lines: Iterator[str], above: int, delimiter: str) -> Iterator[tuple[int, list[str]]]:
+    """Each row with the line on which it starts."""
     csv.field_size_limit(RECORD_BYTES)
-    reader = csv.reader(islice(lines, above, None), delimiter=delimiter, skipinitialspace=delimiter != "\t")
+    new_reader = partial(csv.reader, lines, delimiter=delimiter, skipinitialspace=delimiter != "\t")
+    reader, line = new_reader(), above + 1
     try:
-        header = next(reader)
-        named = max((number for number, name in enumerate(header, 1) if name), default=1)
-        line = above + reader.line_num + 1
-        for cells in reader:
-            first = next(filter(str.strip, cells), None)
-            if first and cells != header and not _TOTAL.fullmatch(first):
-                fits = named <= len(cells) and not any(cells[len(header) :])
-                # A row of the wrong width stays a list, which every format rejects.
-                yield line, _encode(dict(zip(header, cells, strict=False)) if fits else cells)
+        while (cells := next(reader, None)) is not None:
+            if sum(map(len, cells)) > LARGE_RECORD_BYTES:  # a reader keeps four bytes a character of its longest cell
+                above, reader = above + reader.line_num, new_reader()
+            yield line, cells
             line = above + reader.line_num + 1
     except csv.Error as error:
         raise InputError(f"the CSV is malformed at line {above + reader.line_num} ({error})") from None

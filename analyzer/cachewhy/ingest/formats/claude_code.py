@@ -53,6 +53,14 @@ class _Progress(msgspec.Struct, gc=False, rename="camel"):
     message: _Line | str | None = None
 
 
+class _Parent(msgspec.Struct, gc=False):
+    """All that is kept of a line for those that follow it, as a transcript can have millions."""
+
+    agent_id: str | None = None
+    asked_at: Any = None  # its time as logged, unless it is an answer
+
+
+_NO_PARENT = _Parent()
 _decode = msgspec.json.Decoder(_Line, strict=False).decode
 
 
@@ -62,7 +70,7 @@ class ClaudeCode(Format):
 
     def __init__(self, batch: Batch, source: Source) -> None:
         super().__init__(batch, source)
-        self._lines: dict[str | None, _Line] = {}
+        self._parents: dict[str | None, _Parent] = {}
         self._calls: dict[str | int | None, Call] = {}
         self._last_calls: dict[str, Call] = {}
         self._compacted: set[str] = set()
@@ -84,16 +92,15 @@ class ClaudeCode(Format):
             line.is_sidechain = bool(line.agent_id)
             if line.type == "result":
                 self._read_result(Row(record), line)
-        parent = self._lines.get(line.parent_uuid)
+        parent = self._parents.get(line.parent_uuid, _NO_PARENT)
         if line.is_sidechain and not line.agent_id:  # old versions interleave subagents with the main thread
-            line.agent_id = (parent and parent.agent_id) or line.uuid
-        message, line.message, line.data = line.message, None, _NOTHING  # keep no text
-        is_repeated = line.uuid in self._lines
+            line.agent_id = parent.agent_id or line.uuid
+        is_answer, is_repeated, message = line.type == "assistant", line.uuid in self._parents, line.message
         if line.uuid:
-            self._lines[line.uuid] = line
+            self._parents[line.uuid] = _Parent(line.agent_id, None if is_answer else line.timestamp)
         if line.subtype == "compact_boundary":
             self._compacted.add(_conversation(line))
-        if line.type != "assistant" or not isinstance(message, Response) or not message.usage:
+        if not is_answer or not isinstance(message, Response) or not message.usage:
             return
         if (known := self._calls.get(message.id)) and message.id:
             if not is_repeated:
@@ -122,13 +129,12 @@ class ClaudeCode(Format):
                 self.batch.tally.notes.add(_OTHER_CALLS)
             total.request_id, total.duration_ms = line.uuid, result.number("duration_api_ms", "duration_ms")
             total.flags |= MULTI_PASS if (result.count("num_turns") or 1) > 1 else 0
-            self._add(total, line, None)
+            self._add(total, line, _NO_PARENT)
             self._since_result.pop(_conversation(line))
 
-    def _add(self, call: Call, line: _Line, parent: _Line | None) -> None:
+    def _add(self, call: Call, line: _Line, parent: _Parent) -> None:
         # A line is stamped when the answer arrives. The line before it is nearer to the start, which caches go by.
-        answered_at = seconds(line.timestamp)
-        asked_at = seconds(parent.timestamp) if parent and parent.type != "assistant" else None
+        asked_at, answered_at = seconds(parent.asked_at), seconds(line.timestamp)
         call.first_token_ms = elapsed_ms(asked_at, answered_at)
         call.started_at = answered_at if call.first_token_ms is None else asked_at
         conversation = call.conversation = _conversation(line)

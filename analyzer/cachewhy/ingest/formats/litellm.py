@@ -78,11 +78,11 @@ class LiteLlm(Format):
 class _LazyRow(Row):
     """Most of a payload is price tables and settings, so a value is decoded only when it is asked for."""
 
-    def get(self, *names: str) -> Any:
+    def _first(self, names: tuple[str, ...]) -> Any:
         for key in map(folded, names):
             if isinstance(value := self.fields.get(key), msgspec.Raw):
                 self.fields[key] = msgspec.json.decode(value)
-        return super().get(*names)
+        return super()._first(names)
 
 
 def _answer(row: Row) -> Response:
