@@ -47,6 +47,8 @@ DAMAGED = {
     "torn har": (har(*(entry({"text": lines(r["response"])}) for r in exchanges(4)))[:-50], 3, "cut off"),
     "comment above an array": ("// exported\n" + json.dumps(exchanges(3), indent=1), 3, "not valid JSON"),
     "torn gzip": (gzip.compress(log(400))[:-200], 200, "cut off"),
+    "gzip that is still open": (gzip.compress(log(400))[:-8], 400, "cut off"),
+    "text after gzip": (gzip.compress(log(400)) + b"Upload complete", 400, "damaged"),
     "torn gzip array": (gzip.compress(json.dumps(exchanges(400)).encode())[:-200], 200, "cut off"),
     "torn zstd": (zstd.compress(log(1)) + zstd.compress(log(50))[:-20], 1, "cut off"),
     "torn tar": (tarred({"a": log(), "b": log(200)})[:30_000], 100, "cut off"),
@@ -123,7 +125,7 @@ LONG = b'{"response": "' + b"a" * (40 << 20) + b'"}'
     ],
 )
 def test_limits_are_kept_in_bounded_memory(tmp_path, monkeypatch, content, calls, reason):
-    for module in ("logs", "documents", "tables"):
+    for module in ("lines", "documents", "tables"):
         monkeypatch.setattr(f"cachewhy.ingest.{module}.RECORD_BYTES", 1 << 20)
     monkeypatch.setattr("cachewhy.ingest.limits.EXPANSION_FLOOR_BYTES", 1 << 20)
     (tmp_path / "log").write_bytes(content())

@@ -23,6 +23,7 @@ def pretty(value):
 CASES = {
     "gzip": gzip.compress(log()),
     "gzip members": gzip.compress(log(1)) + gzip.compress(log(2)),
+    "gzip padded with zeros": gzip.compress(log(1)) + bytes(20_000) + gzip.compress(log(2)) + bytes(9),
     "zstd": zstd.compress(log()),
     "bzip2": bz2.compress(log()),
     "xz": lzma.compress(log()),

@@ -117,3 +117,9 @@ def test_a_late_row_settles_a_file_that_is_read_in_parts_and_grows(tool, monkeyp
         (1000, 1),
         (2900, 41),
     ]
+
+
+def test_lines_are_counted_on_after_a_huge_cell(tool, monkeypatch):
+    monkeypatch.setattr("cachewhy.ingest.tables.LARGE_RECORD_BYTES", 100)
+    rows = [{"time": AT, "prompt_tokens": 5, "note": note} for note in ("a", "long\n" * 50, "b", "c" * 200, "d")]
+    assert [row["source_line"] for row in Cases(tool.folder, {"a": as_csv(*rows)}).of("a")] == [2, 3, 54, 55, 56]

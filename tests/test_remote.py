@@ -23,7 +23,7 @@ import cachewhy
 from cachewhy.config import Config
 from cachewhy.errors import CachewhyError
 from cachewhy.ingest import schedule
-from cachewhy.ingest.sources import without_login
+from cachewhy.ingest.remote import without_login
 from cachewhy.jobs.analysis import run
 from cachewhy.prompts.spool import SpoolReader
 from cachewhy.workers import Workers

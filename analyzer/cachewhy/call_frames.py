@@ -1,4 +1,4 @@
-"""The columns that carry calls and buckets through a run. Apart from the records, which load without Polars."""
+"""The columns that carry calls and buckets through a run. They are not in calls.py, which needs no Polars."""
 
 from typing import Any
 
@@ -23,7 +23,7 @@ CALL_COLUMNS, PROMPT_COLUMNS, BUCKET_COLUMNS = _schema(Call), _schema(Prompt), _
 
 
 def to_frame(records: list[Call] | list[Prompt] | list[Bucket], columns: pl.Schema) -> pl.DataFrame:
-    """Columns that no record fills are left out."""
+    """One row per record. Columns that no record fills are left out."""
     fields = zip(columns.items(), zip(*map(msgspec.structs.astuple, records), strict=True), strict=False)
     return pl.DataFrame(
         [

@@ -5,13 +5,13 @@ import msgspec
 # Bits of `Call.flags`. The SQL views test them by value, so the values are part of the stored format.
 CONTRADICTORY = 1  # the logged counts do not add up
 MULTI_PASS = 2  # server tools or compaction: the counts cover several model passes
-PREWARM = 4
+PREWARM = 4  # sent only to write the cache
 COMPACTED = 8  # the first call after the history was summarised
 SERVER_STATE = 16  # part of the prompt is held by the provider
 TRUNCATED = 32  # the logger cut or redacted the body
 REMAPPED = 64  # the logger rebuilt the body, so key order and markers may be its own
-ESTIMATED_WRITES = 128
-REGIONAL = 256
+ESTIMATED_WRITES = 128  # worked out from a cost, as the log has no count of them
+REGIONAL = 256  # served in a fixed region, at a higher price
 EXPLICIT_ONLY = 512  # the request turned the provider's own breakpoint off
 UNTIMED_GAP = 1024  # the time is that of a copy, so gaps before it mean nothing
 TOP_LEVEL_MARKER = 2048  # the request asked the provider to mark its last block
@@ -28,12 +28,15 @@ TAG_SEPARATOR = "\x1f"
 
 
 class Prompt(msgspec.Struct, gc=False):
-    dialect: str
-    blocks: bytes
+    """A request body as blocks: each tool, each part of the instructions and each part of a message."""
+
+    dialect: str  # the API, which names the paths in the body
+    blocks: bytes  # their ids; this and `layout` are packed as prompts/layout.py describes
     layout: bytes
     tool_blocks: int
     head_blocks: int  # tools and instructions: what comes before the conversation
-    retention: str | None
+    retention: str | None  # the cache lifetime that the request as a whole asks for
+    # Hashes, each of:
     wording: int  # the instructions, without digits
     variant: int  # the head, exactly
     opening: int  # the head and the first message: one value per conversation
@@ -42,7 +45,9 @@ class Prompt(msgspec.Struct, gc=False):
 
 
 class Call(msgspec.Struct, gc=False):
-    prompt_tokens: int
+    """One successful model call. A count that the log does not give is None."""
+
+    prompt_tokens: int  # uncached + read + written
     read_tokens: int | None = None
     write_tokens: int | None = None
     long_write_tokens: int | None = None
@@ -59,7 +64,7 @@ class Call(msgspec.Struct, gc=False):
     web_searches: int | None = None
     other_passes: str | None = None  # JSON: passes of this call that ran on another model
     diagnostic: str | None = None  # the provider's own word on a miss
-    label: str | None = None
+    label: str | None = None  # the log's own name for the template
     conversation: str | None = None
     scope: str | None = None
     cache_key: str | None = None  # the request's own key, with which `scope` ends

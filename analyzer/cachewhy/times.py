@@ -8,6 +8,8 @@ from functools import lru_cache
 
 from cachewhy.errors import ConfigError
 
+MINUTE, HOUR, DAY = 60, 3600, 86_400  # in seconds
+
 _UTC_1970, _ZONELESS_1970 = datetime(1970, 1, 1, tzinfo=UTC), datetime(1970, 1, 1)
 _LATEST = datetime(2200, 1, 1, tzinfo=UTC).timestamp()
 _SPREADSHEET_DAYS = range(36_526, 73_051)  # the years 2000 to 2099
@@ -29,7 +31,7 @@ _MONTHS = "jan feb mar apr may jun jul aug sep oct nov dec".split()
 _LONGEST_TIME = 100
 _UNLIKE_DEFAULTS = (datetime(2000, 1, 1), datetime(2004, 3, 3))
 _WRAPPED = ("$date", "$numberLong", "seconds", "_seconds", "value")  # MongoDB, Protobuf, Firestore, PowerShell
-_UNITS = {"min": 60, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
+_UNITS = {"min": MINUTE, "m": MINUTE, "h": HOUR, "d": DAY, "w": 7 * DAY}
 
 
 def seconds(value: object) -> float | None:
@@ -45,7 +47,7 @@ def seconds(value: object) -> float | None:
             raise ValueError("its time is out of range")
         if type(value) is int and (value in _COMPACT_DATES or value // 10**6 in _COMPACT_DATES):
             return _from_loose_text(str(value))
-        count = (value - _SPREADSHEET_1970) * 86_400 if int(value) in _SPREADSHEET_DAYS else value
+        count = (value - _SPREADSHEET_1970) * DAY if int(value) in _SPREADSHEET_DAYS else value
         while count > 1e11:
             count /= 1000
     elif value is None:
@@ -60,7 +62,7 @@ def seconds(value: object) -> float | None:
 
 
 def seconds_if_any(value: object) -> float | None:
-    """For a time that a call can do without, such as its end."""
+    """Like `seconds`, but None for a bad value. It is for a time that a call can do without, such as its end."""
     try:
         return seconds(value)
     except ValueError:
@@ -142,7 +144,7 @@ def _at(day: datetime, clock: re.Match[str]) -> datetime:
 
 
 def _parsed(text: str) -> datetime:
-    """Only a whole date that names its month or begins with its year, as the parser would guess at any other."""
+    """Accepts only a whole date that names its month or begins with its year. dateutil would guess at any other."""
     from dateutil.parser import parse
 
     text = re.sub(r"(?<=/\d{4}):", " ", text)  # as web servers write it
@@ -160,4 +162,4 @@ def _offset(zone: str | None, seconds_ahead: int | None) -> int:
         return seconds_ahead or 0
     if zone not in _ZONES:
         raise ValueError(zone)
-    return _ZONES[zone] * 3600
+    return _ZONES[zone] * HOUR

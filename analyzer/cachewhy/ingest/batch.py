@@ -53,12 +53,28 @@ class Tally:
         else:
             self.unlisted_rejects += 1
 
+    def extend(self, part: "Tally") -> None:
+        """Add the next part of the same log, whose lines are numbered from its own start."""
+        for line, reason in part.rejects:
+            self.reject(self.lines + line, reason)
+        self.lines += part.lines
+        self.resume_offset = part.resume_offset
+        self.calls += part.calls
+        self.buckets += part.buckets
+        self.failed_calls += part.failed_calls
+        self.replayed_responses += part.replayed_responses
+        self.unlisted_rejects += part.unlisted_rejects
+        self.note(part.notes)
+        self.problem = self.problem or part.problem
+
     def note(self, notes: Iterable[str]) -> None:
         self.notes.update(sorted(set(notes) - self.notes)[: max(0, NOTES - len(self.notes))])
 
 
 @dataclass
 class Parsed:
+    """What one task has read."""
+
     tallies: list[Tally]
     calls: pl.DataFrame  # in the order of the tallies, as are the buckets
     buckets: pl.DataFrame
@@ -68,9 +84,11 @@ class Parsed:
 
 
 class Batch:
+    """The calls and buckets of one task, which reads several logs or a part of one."""
+
     def __init__(self, config: Config) -> None:
         self.config = config
-        self.line, self.record = 0, b""
+        self.line = 0  # of the record that is being read
         self.tally = Tally("", "", None)
         self.links: dict[str, str] = {}  # what a format's `combine` needs from records that are no calls
         self.found_columns: set[str] = set()  # of those that the user named
@@ -84,7 +102,7 @@ class Batch:
         self._prompts = PromptReader()
 
     def begin(self, source: str, name: str, format_name: str | None, amends_calls: bool) -> Tally:
-        """`amends_calls` says that the format may still change a call that it has added."""
+        """Start on a log. `amends_calls` says that the format may still change a call that it has added."""
         self._frame_calls()
         self._count_links()
         self._amends_calls = amends_calls

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from cachewhy.calls import Call
 from cachewhy.errors import InputError
-from cachewhy.ingest.apis.responses import as_response, call_of
+from cachewhy.ingest.apis.responses import call_in
 
 _NOT_SPACE = re.compile(r"\S")
 
@@ -51,11 +51,4 @@ def sent_from(value: Any, origin: str) -> Sent:
     if not (isinstance(value, dict) and isinstance(value.get("request"), dict)):
         return Sent(value, origin)
     url = value.get("url")
-    return Sent(value["request"], origin, url if isinstance(url, str) else None, _usage_in(value.get("response")))
-
-
-def _usage_in(response: object) -> Call | None:
-    try:
-        return call_of(as_response(response)) if response else None
-    except (ValueError, TypeError, LookupError, AttributeError):
-        return None  # the body can be judged without it
+    return Sent(value["request"], origin, url if isinstance(url, str) else None, call_in(value.get("response")))

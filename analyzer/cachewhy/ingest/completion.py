@@ -7,7 +7,8 @@ from typing import Any
 from cachewhy.calls import ESTIMATED_PRICE, REGIONAL, REMAPPED, Call
 from cachewhy.ingest.apis.bodies import Request
 from cachewhy.ingest.apis.settings import with_setting
-from cachewhy.ingest.rows import Row, as_dict
+from cachewhy.ingest.json_values import as_dict
+from cachewhy.ingest.rows import Row
 from cachewhy.prompts.layout import markers
 from cachewhy.providers.clients import client_named, client_of_cache_key
 from cachewhy.providers.names import endpoint, provider_of_model, region_costs_more
@@ -35,7 +36,7 @@ def complete(call: Call, request: Request | None, url: str | None) -> None:
 
 
 def flag_unknown_lifetime(call: Call, rules: Rules) -> None:
-    """For writes with no split by lifetime. They are priced as short-lived, which is a guess unless a body shows it."""
+    """Writes with no split by lifetime are priced as short-lived. Flag that as a guess, unless the body shows it."""
     prompt = call.prompt  # a rebuilt body may have lost its markers, but that of the Responses API is kept as sent
     is_shown = prompt and (not call.flags & REMAPPED or prompt.dialect == "responses" or markers(prompt.layout))
     if rules.long_lifetime_seconds and not is_shown:
@@ -67,7 +68,7 @@ def folder_name(path: str | None) -> str | None:
 
 
 def end_user_named(value: Any) -> str | None:
-    """A field called `user` may also hold the user's message, or a record of ids. Neither is a name."""
+    """The value if it looks like a name. A field called `user` may also hold a message, or a record of ids."""
     text = str(value) if type(value) in (str, int) else ""
     is_a_name = len(text) <= _LONGEST_NAME and len(text.split()) <= _MOST_WORDS_IN_A_NAME and not text.startswith("{")
     return text if text and is_a_name else None

@@ -16,7 +16,7 @@ from functools import cache, partial
 from typing import IO, Any
 
 from cachewhy.errors import InputError
-from cachewhy.ingest.gzip_stream import GzipError, open_gzip
+from cachewhy.ingest.gzip_stream import open_gzip
 from cachewhy.ingest.limits import CONTAINER_DEPTH, RECORD_BYTES, most_expanded_bytes
 from cachewhy.ingest.reasons import described
 from cachewhy.ingest.sources import is_beside_the_logs
@@ -25,8 +25,7 @@ from cachewhy.zstd import ZstdError, ZstdFile
 HEAD_BYTES = 1 << 20
 _STEP_BYTES = 8192  # small, because a read that reaches a torn end is lost whole
 _ZIP_ENCRYPTED = 1  # a bit of an entry's flags
-_BAD_COMPRESSION = (GzipError, ZstdError, lzma.LZMAError, zlib.error)
-DAMAGE = (OSError, EOFError, UnicodeError, tarfile.TarError, zipfile.BadZipFile, *_BAD_COMPRESSION)
+DAMAGE = (OSError, EOFError, UnicodeError, zlib.error, lzma.LZMAError, ZstdError, tarfile.TarError, zipfile.BadZipFile)
 
 _DECOMPRESSORS: dict[bytes, Callable[[Any], Any]] = {
     b"\x1f\x8b": open_gzip,
@@ -82,7 +81,7 @@ class _Unwrapped(io.RawIOBase):
 
 
 def members(name: str, stream: Stream, stored_bytes: int, encoding: str | None) -> Iterator[Member]:
-    """`encoding` is for the files whose first bytes do not show their own."""
+    """The file itself, or each file inside it. `encoding` is for those whose first bytes do not show their own."""
     return _members(name, stream, _Allowance(stored_bytes), encoding or "utf-8", 0)
 
 

@@ -13,6 +13,7 @@ from functools import lru_cache
 import msgspec
 
 from cachewhy.errors import InputError
+from cachewhy.ingest.json_values import first_byte, raw_fields
 from cachewhy.ingest.limits import JSON_DEPTH, RECORD_BYTES, UNUSABLE_LINES_IN_A_ROW, too_long
 
 MORE_PAGES = "An export says has_more: true. Unless its later pages were read too, the totals fall short."
@@ -40,7 +41,6 @@ _SCALAR = re.compile(_STRING + rb"|[^][{},\n]+")
 _STRUCTURE = re.compile(_STRING + rb"|\n\{|[][{}]")
 _VALID_STRUCTURE = re.compile(_STRING + rb'|\n(?<=[]}"\w]\n)\{|\n(?<=[]}"\w]\r\n)\{|[][{}]')
 _skip = msgspec.json.Decoder(msgspec.Raw).decode
-_fields = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 
 Data = bytes | mmap.mmap
 _Fields = dict[str, msgspec.Raw]
@@ -51,14 +51,10 @@ class _Torn(Exception):
     """No whole JSON value starts at this position."""
 
 
-def first_byte(data: msgspec.Raw | memoryview, at: int = 0) -> bytes:
-    return bytes(memoryview(data)[at : at + 1])
-
-
 def opens_a_document(line: bytes) -> bool:
     """Whether a first line, or the start of a long one, wraps records or holds several of them."""
     try:
-        return bool(_holders(_fields(line)))
+        return bool(_holders(raw_fields(line)))
     except (ValueError, RecursionError):
         fields, end = _Walk(line, set()).object_at(0, len(line))
         return b"{" in line[end or len(line) :] or bool(_holders(fields))
@@ -164,7 +160,7 @@ class _Walk:
         with suppress(_Torn):
             for end in self._likely_ends(at, limit, fields):
                 try:
-                    whole = _fields(self._view[at:end])
+                    whole = raw_fields(self._view[at:end])
                 except (ValueError, RecursionError):
                     continue
                 self._longest_object = max(self._longest_object, end - at)

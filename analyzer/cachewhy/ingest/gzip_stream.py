@@ -4,11 +4,10 @@ Its own file object is not used, because that drops the last megabyte or so befo
 """
 
 import io
+from gzip import BadGzipFile
 from typing import IO, Any
 
 from isal import isal_zlib
-
-GzipError = isal_zlib.error
 
 _GZIP_FRAMING = 16 + isal_zlib.MAX_WBITS
 _STEP_BYTES = 8192  # small, because a step that meets damage gives nothing
@@ -28,7 +27,10 @@ class _Inflated(io.RawIOBase):
             if self._member.eof:
                 return 0
             data = data or self._file.read(_STEP_BYTES)
-            content = self._member.decompress(data, len(buffer))
+            try:
+                content = self._member.decompress(data, len(buffer))
+            except isal_zlib.error as error:  # type: ignore[misc]  # its stub has an instance for the class
+                raise BadGzipFile(str(error)) from None
             if not (data or content or self._member.eof):
                 raise EOFError("the compressed data ends too early")
         buffer[: len(content)] = content

@@ -103,7 +103,7 @@ def read_sources(
 def _combined(
     format_: type[Format], calls: Pile, links: dict[str, str], tallies: list[Tally]
 ) -> Iterator[pl.DataFrame]:
-    """The calls of a format in which one record can depend on any other."""
+    """Put a format's calls through its `combine`. A large run hands it only the columns that it names."""
     if not format_.combined_columns or part_count(calls.load) == 1:
         yield format_.combine(calls.take(), links, tallies)
         return
@@ -122,7 +122,7 @@ def _keep(calls: pl.DataFrame, intake: Intake) -> pl.DataFrame:
 
 
 def _with_possible_counts(calls: pl.DataFrame, tallies: dict[str, Tally]) -> pl.DataFrame:
-    """An overflow or a placeholder would swamp every total. Only the output count can be done without."""
+    """Reject a call with an impossible input count, and blank such an output count. Either would swamp the totals."""
     is_input_off, is_output_off = (pl.col(name) > TOKENS_IN_A_CALL for name in ("prompt_tokens", "output_tokens"))
     if not calls.select((is_input_off | is_output_off).any()).item():
         return calls
@@ -141,21 +141,12 @@ def _merge(intake: Intake, part: Tally, lines_before: int) -> int:
         intake.resumed_after[part.name] = lines_before
     whole = intake.tallies[part.name]
     before = whole.lines
-    whole.lines += part.lines
-    whole.resume_offset = part.resume_offset
-    whole.calls += part.calls
-    whole.buckets += part.buckets
-    whole.failed_calls += part.failed_calls
-    whole.replayed_responses += part.replayed_responses
-    whole.unlisted_rejects += part.unlisted_rejects
-    for line, reason in part.rejects:
-        whole.reject(before + line, reason)
-    whole.note(part.notes)
-    whole.problem = whole.problem or part.problem
+    whole.extend(part)
     return before
 
 
 def _located(frame: pl.DataFrame, runs: list[tuple[str, str | None, int, int]]) -> pl.DataFrame:
+    """Give each row its file, format and line. `runs` has each file's name, format, earlier lines and row count."""
     if frame.is_empty():
         return frame
     schema = {**_PLACE_COLUMNS, "before": pl.Int64(), "rows": pl.Int64()}

@@ -23,7 +23,7 @@ def most_expanded_bytes(stored_bytes: int) -> int:
 
 
 def most_unusable(stored_bytes: int) -> int:
-    """A real log takes more room than this for each line, however well it is compressed."""
+    """How many records may be rejected before reading stops. No real record is stored in under 8 bytes."""
     return UNUSABLE_LINES_IN_A_ROW + stored_bytes // 8
 
 

@@ -2,7 +2,6 @@
 
 import io
 import re
-import sys
 import tempfile
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
@@ -14,14 +13,8 @@ from cachewhy.errors import InputError
 from cachewhy.ingest.containers import DAMAGE, HEAD_BYTES, Member, Stream, members, seekable
 from cachewhy.ingest.documents import opens_a_document, records_in
 from cachewhy.ingest.formats import EXPECTED, Format, recognise
-from cachewhy.ingest.limits import (
-    LARGE_RECORD_BYTES,
-    RECORD_BYTES,
-    UNUSABLE_LINES_IN_A_ROW,
-    check_values,
-    most_unusable,
-    too_long,
-)
+from cachewhy.ingest.limits import LARGE_RECORD_BYTES, check_values, most_unusable
+from cachewhy.ingest.lines import Lines
 from cachewhy.ingest.reasons import described
 from cachewhy.ingest.sources import Source
 from cachewhy.ingest.sqlite import MAGIC, sqlite_records
@@ -33,7 +26,6 @@ _NO_RESPONSES = (
     "(docs/recording.md), or compare two bodies with `cachewhy explain FIRST.json SECOND.json`"
 )
 _REQUEST_KEY = re.compile(rb'"(messages|contents|instructions)": ?[\["]')
-_BRACE = ord("{")
 _SNIFFED_RECORDS, _SNIFFED_BYTES = 2000, 64 << 20  # beyond these, only a record that may be of a call is tried
 _OF_A_CALL = (b"oken", b"usage", b"Usage", b"custom_id")
 _PREAMBLE = re.compile(rb"((//|#|```).*\n)*\s*")  # comments and code fences
@@ -51,7 +43,7 @@ class Log:
 
 
 def logs_in(source: Source, config: Config) -> Iterator[Log]:
-    """Each must be read before the next is asked for, as the members of an archive share one stream."""
+    """The file's log, or each log in an archive. Read each before asking for the next, as they share one stream."""
     try:
         file = source.open()
     except OSError as error:
@@ -68,40 +60,8 @@ def logs_in(source: Source, config: Config) -> Iterator[Log]:
             yield log
 
 
-@dataclass
-class Lines:
-    """The lines of a stream as records, up to `size` bytes."""
-
-    stream: Stream
-    size: int = sys.maxsize
-    # Known once all are read. A last line without its newline may still be growing, and is left out.
-    whole_lines: int = 0
-    whole_bytes: int = 0
-
-    def __iter__(self) -> Iterator[Record]:
-        readline, left = self.stream.readline, self.size
-        number = blanks = overlong = 0
-        line, last = readline(min(left, RECORD_BYTES + 1)), b"\n"
-        while line:
-            number, left, last = number + 1, left - len(line), line
-            if len(line) > RECORD_BYTES:
-                overlong = overlong or number
-                while left and not last.endswith(b"\n") and (last := readline(min(left, HEAD_BYTES))):
-                    left -= len(last)
-            elif line[0] == _BRACE:
-                yield number, line
-            elif not line.isspace():
-                yield number, line[max(0, line.find(b"{", 0, 200)) :]  # after a logger's prefix, such as a time
-            elif (blanks := blanks + 1) > UNUSABLE_LINES_IN_A_ROW + 4 * (number - blanks):
-                raise InputError(f"it is nearly all empty lines, over {UNUSABLE_LINES_IN_A_ROW:,} of them")
-            line = readline(left if left <= RECORD_BYTES else RECORD_BYTES + 1)
-        unfinished = 0 if last.endswith(b"\n") else len(last)
-        self.whole_lines, self.whole_bytes = number - bool(unfinished), self.size - left - unfinished
-        if overlong:
-            raise InputError(too_long(overlong))
-
-
 def _identify(log: Log, member: Member, stream: Stream, config: Config, most_lines: int) -> None:
+    """Give the log its records and the format that first claims one of them, or else its problem."""
     head = stream.peek(HEAD_BYTES)
     if not head or head.isspace():
         log.problem = EMPTY
@@ -141,7 +101,7 @@ def _identify(log: Log, member: Member, stream: Stream, config: Config, most_lin
 
 
 def _is_a_document(head: bytes) -> bool:
-    """As against one record a line."""
+    """Whether a file that opens so is a JSON document, and not one record a line."""
     preamble = _PREAMBLE.match(head)
     assert preamble
     start = preamble.end()

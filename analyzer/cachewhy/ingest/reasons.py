@@ -7,6 +7,8 @@ import msgspec
 from cachewhy.errors import InputError
 from cachewhy.words import shortened
 
+# What a record of the wrong shape raises on its way through a format.
+UNUSABLE = (ValueError, TypeError, LookupError, AttributeError, ArithmeticError, RecursionError)
 _NOT_JSON_INSIDE = "one of its fields holds text that is cut off or is not JSON; log bodies with json.dumps, not str"
 
 

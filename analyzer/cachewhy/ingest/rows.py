@@ -1,6 +1,5 @@
 """A record whose keys are matched whatever their case and punctuation, and whose values may have been through a CSV."""
 
-import json
 import math
 import re
 from collections.abc import Mapping
@@ -10,6 +9,7 @@ from typing import Any
 import msgspec
 
 from cachewhy.ingest.apis.usage import MOST_TOKENS
+from cachewhy.ingest.json_values import as_dict, parsed
 from cachewhy.times import seconds, seconds_if_any
 
 _BLANK = frozenset(("", "null", "NULL", "None", "--", "-", "n/a", "N/A", "NA", "NaN", "nan", "\\N"))
@@ -22,6 +22,7 @@ _decode_object = msgspec.json.Decoder(dict[str, Any]).decode
 
 @lru_cache(4096)
 def folded(key: str) -> str:
+    """The key in lower case and without punctuation."""
     return re.sub(r"[\W_]", "", key.lower())
 
 
@@ -35,44 +36,6 @@ def _folded_set(names: tuple[str, ...]) -> frozenset[str]:
     return frozenset(map(folded, names))
 
 
-def mended(record: bytes) -> bytes | None:
-    """Valid JSON for what other programs write as JSON: NaN, half an emoji, or bytes that are not UTF-8."""
-    try:
-        value = json.loads(record.decode(errors="replace"), parse_constant=lambda name: None, strict=False)
-        return json.dumps(value, ensure_ascii=False).encode(errors="replace")
-    except (ValueError, RecursionError):
-        return None
-
-
-def parsed(value: Any) -> Any:
-    """The value, decoded if it is JSON inside a string. Some exports encode it twice."""
-    while isinstance(value, str) and value.startswith(("{", "[", '"')):
-        try:
-            value = msgspec.json.decode(value)
-        except msgspec.DecodeError:
-            break
-    return value
-
-
-def as_dict(value: Any) -> dict[str, Any]:
-    if type(value) is str:
-        value = parsed(value)
-    return value if isinstance(value, dict) else {}
-
-
-def dig(value: Any, *path: str | int) -> Any:
-    """The value at a path, or None where a step is missing."""
-    for step in path:
-        value = parsed(value)
-        if isinstance(value, dict):
-            value = value.get(step)
-        elif isinstance(value, list) and isinstance(step, int) and step < len(value):
-            value = value[step]
-        else:
-            return None
-    return parsed(value)
-
-
 def _plain_number(text: str) -> str:
     """Without the currency signs, grouping and decimal comma that a spreadsheet adds."""
     if _PLAIN_NUMBER.fullmatch(text):
@@ -84,7 +47,7 @@ def _plain_number(text: str) -> str:
 
 
 class Row:
-    """Each getter takes the names that a field goes by, and gives the first that has a value."""
+    """Each getter takes the names that a field goes by, and gives the first value that is not blank."""
 
     def __init__(self, fields: Mapping[str, Any] | bytes) -> None:
         source = _decode_object(fields) if isinstance(fields, bytes) else fields

@@ -47,7 +47,7 @@ def steps(sources: list[Source], bookmarks: dict[str, Bookmark], config: Config,
 
 
 def _task_bytes(workers: int, later_bytes: int, own_bytes: int) -> int:
-    """Tasks shrink towards the end of a run, so that the workers finish together."""
+    """The size of the next task. Tasks shrink towards the end of a run, so that the workers finish together."""
     return min(TASK_BYTES, max(PART_BYTES, (later_bytes + own_bytes) // (2 * workers)))
 
 
@@ -73,12 +73,12 @@ def _large_file(
 
 
 def may_resume(source: Source) -> bool:
-    """An object in a bucket is only ever replaced whole."""
+    """Whether a later run may read only what was added. An object in a bucket is only ever replaced whole."""
     return source.is_local and source.size > SMALL_FILE_BYTES
 
 
 def _resumed_at(source: Source, bookmark: Bookmark | None) -> tuple[int, int]:
-    """The offset, and the lines before it."""
+    """The offset at which to go on reading, and the number of lines before it."""
     has_grown = bookmark and bookmark.resume_offset and may_resume(source) and bookmark.size <= source.size
     if bookmark and has_grown and bookmark.seam == seam(source, bookmark.size):
         return bookmark.resume_offset or 0, bookmark.resume_line or 0

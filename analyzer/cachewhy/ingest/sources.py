@@ -3,28 +3,22 @@
 import glob
 import io
 import os
-import posixpath
 import re
 import shutil
 import sys
-import tarfile
 import tempfile
-import zipfile
 from collections.abc import Iterable, Iterator
-from functools import cache, lru_cache
 from itertools import filterfalse
 from pathlib import Path
 from stat import S_ISREG
-from typing import IO, Any, NamedTuple
+from typing import IO, NamedTuple
 
 from xxhash import xxh3_64
 
 from cachewhy.errors import InputError
+from cachewhy.ingest.remote import REMOTE_SCHEMES, filesystem_and_path, objects_at
 
 _BUFFER_BYTES = 1 << 20
-_REMOTE = ("s3://", "gs://")
-_LOGIN = re.compile(r"(?<=://)([^/@?]*:[^@]*|[^/@?]*)@")  # a secret key may hold a slash
-_ASKS = "\0"  # stands for a question mark in an object's key, where a location's options would begin
 _NOT_A_LOG = re.compile(
     r"(^|/)(\.[^/]*|__MACOSX/.*|\.git/.*|cachewhy\.toml|amazon-bedrock-logs-permission-check[^/]*)$"
     r"|\.cachewhy-scratch/|\.duckdb(\.\w+)?$|\.meta\.json$"
@@ -42,7 +36,7 @@ class Source(NamedTuple):
 
     @property
     def is_local(self) -> bool:
-        return not self.location.startswith(_REMOTE)
+        return not self.location.startswith(REMOTE_SCHEMES)
 
     @property
     def likely_bytes(self) -> int:
@@ -60,44 +54,27 @@ class Bookmark(NamedTuple):
     modified_ns: int
     resume_offset: int | None  # the start of the first line that may still change, where a file can be resumed
     resume_line: int | None
-    seam: str | None
+    seam: str | None  # a hash of the content, which shows whether the file has only grown
 
 
 def is_beside_the_logs(path: str) -> bool:
-    """Hidden files, our own files, and a database's journal, and bodies that a log refers to."""
+    """Whether a file in a folder is no log: a hidden file, one of ours, a journal, or a body that a log refers to."""
     return bool(_NOT_A_LOG.search(path.replace(os.sep, "/")))
 
 
 def find_sources(paths: Iterable[str | Path], scratch: Path) -> list[Source]:
     found: dict[str, Source] = {}
     for path in map(str, paths):
-        for source in _remote(path) if path.startswith(_REMOTE) else _local(path, scratch):
+        for source in _remote(path) if path.startswith(REMOTE_SCHEMES) else _local(path, scratch):
             found.setdefault(source.name, source)
     return list(found.values())
 
 
-def without_login(path: str) -> str:
-    """A URL without the credentials and options that it may carry."""
-    return re.sub(r"\?.*", "", _LOGIN.sub("", path)) if path.startswith(_REMOTE) else path
-
-
 def open_location(location: str) -> io.BufferedReader:
-    if not location.startswith(_REMOTE):
+    if not location.startswith(REMOTE_SCHEMES):
         return io.BufferedReader(io.FileIO(location), _BUFFER_BYTES)
-    filesystem, path = _filesystem(location)
+    filesystem, path = filesystem_and_path(location)
     return io.BufferedReader(filesystem.open_input_file(path), _BUFFER_BYTES)
-
-
-def open_beside(source: Source, log_name: str, relative: str) -> IO[bytes]:
-    """Open a file that a log refers to, in the log's own folder, also inside an archive or a bucket."""
-    if log_name == source.name:
-        address, mark, query = (source.location, "", "") if source.is_local else source.location.partition("?")
-        return open_location(f"{address.replace(os.sep, '/').rpartition('/')[0]}/{relative}{mark}{query}")
-    path = posixpath.join(posixpath.dirname(log_name.removeprefix(f"{source.name}!")), relative)
-    archive = _archive(source)
-    if file := archive.open(path) if isinstance(archive, zipfile.ZipFile) else archive.extractfile(path):
-        return file
-    raise KeyError(path)
 
 
 def seam(source: Source, size: int) -> str:
@@ -132,7 +109,7 @@ def _walk(root: Path) -> Iterator[Source]:
     walked = {root}
 
     def is_new(folder: Path) -> bool:
-        """A link may lead to a folder that is walked anyway, or round in a circle."""
+        """False for a link to a folder that is walked anyway, or that leads round in a circle."""
         if not folder.is_symlink():
             return True
         target = folder.resolve()
@@ -177,44 +154,6 @@ def _piped(pipe: IO[bytes], scratch: Path) -> Source:
 
 
 def _remote(url: str) -> Iterator[Source]:
-    from pyarrow.fs import FileSelector
-
-    scheme, login, path, query = _parts(url)
-    try:
-        filesystem, _ = _filesystem(url)
-        named = filesystem.get_file_info(path)
-        entries = [named] if named.is_file else filesystem.get_file_info(FileSelector(path, recursive=True))
-    except (OSError, ValueError) as error:
-        reason = re.sub(r"\w+://\S+", "the address", str(error)).rstrip(".")  # which may hold a secret key
-        advice = "Give an object or a prefix without wildcards, and check your credentials."
-        raise InputError(f"Cannot list {scheme}://{path}: {reason}. {advice}") from None
-    for entry in sorted(entries, key=lambda entry: entry.path):
-        if entry.is_file and (entry is named or not is_beside_the_logs(entry.path)):
-            location = f"{scheme}://{login}{entry.path.replace('?', _ASKS)}{query}"
-            yield Source(f"{scheme}://{entry.path}", location, entry.size, entry.mtime_ns or 0, entry is named)
-
-
-def _parts(url: str) -> tuple[str, str, str, str]:
-    """The scheme, the login with its @, the bucket and key, and the options with their question mark."""
-    login = match[0] if (match := _LOGIN.search(url)) else ""
-    scheme, _, rest = url.partition("://")
-    path, mark, options = rest.removeprefix(login).partition("?")
-    return scheme, login, path.rstrip("/").replace(_ASKS, "?"), mark + options
-
-
-def _filesystem(url: str) -> tuple[Any, str]:
-    scheme, login, path, query = _parts(url)
-    return _bucket(f"{scheme}://{login.replace('/', '%2F')}{path.partition('/')[0]}{query}"), path
-
-
-@cache
-def _bucket(url: str) -> Any:
-    from pyarrow.fs import FileSystem
-
-    return FileSystem.from_uri(url)[0]
-
-
-@lru_cache(1)
-def _archive(source: Source) -> zipfile.ZipFile | tarfile.TarFile:
-    file = source.open()
-    return zipfile.ZipFile(file) if file.peek(2).startswith(b"PK") else tarfile.open(fileobj=file)
+    for stored in objects_at(url):
+        if stored.was_named or not is_beside_the_logs(stored.name.partition("://")[2]):
+            yield Source(*stored)

@@ -45,7 +45,7 @@ def csv_records(stream: IO[bytes], head: bytes, above: int, delimiter: str) -> I
 
 
 def _date_order(head: bytes, above: int, delimiter: str) -> bytes | None:
-    """A spreadsheet writes all dates one way, so 12/13/2026 shows how to put the year first in 12/2/2026."""
+    """A replacement that puts the year first, if one date such as 12/13/2026 shows the order of them all."""
     if not _DATE.search(head):
         return None
     rows = _rows(io.StringIO(head.decode(errors="replace"), newline=""), above, delimiter)
@@ -73,7 +73,7 @@ def parquet_records(file: IO[bytes]) -> Iterator[Record]:
 
 
 def _with_times_as_text(batch: Any) -> Any:
-    """Python's own times cannot hold nanoseconds."""
+    """Times go as text, because Python's own cannot hold nanoseconds."""
     import pyarrow
 
     fields = [f.with_type(pyarrow.string()) if pyarrow.types.is_timestamp(f.type) else f for f in batch.schema]

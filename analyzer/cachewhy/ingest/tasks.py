@@ -7,11 +7,11 @@ from cachewhy.errors import InputError
 from cachewhy.ingest.batch import Batch, Parsed
 from cachewhy.ingest.containers import DAMAGE
 from cachewhy.ingest.formats import Format
-from cachewhy.ingest.formats.base import UNUSABLE
+from cachewhy.ingest.json_values import mended
 from cachewhy.ingest.limits import LARGE_RECORD_BYTES, LISTED_REJECTS, check_values, most_unusable
-from cachewhy.ingest.logs import Lines, Log, logs_in
-from cachewhy.ingest.reasons import described, reason_for
-from cachewhy.ingest.rows import mended
+from cachewhy.ingest.lines import Lines
+from cachewhy.ingest.logs import Log, logs_in
+from cachewhy.ingest.reasons import UNUSABLE, described, reason_for
 from cachewhy.ingest.sources import Source
 
 NOT_UTF8 = (
@@ -51,13 +51,13 @@ def read_log(log: Log, source: Source, batch: Batch) -> None:
     if log.format:
         reader, allowed = log.format(batch, source), most_unusable(source.size)
         try:
-            for batch.line, batch.record in log.records:
+            for batch.line, record in log.records:
                 try:
-                    if len(batch.record) > LARGE_RECORD_BYTES:
-                        check_values(batch.record)
-                    reader.read(batch.record)
+                    if len(record) > LARGE_RECORD_BYTES:
+                        check_values(record)
+                    reader.read(record)
                 except UNUSABLE as error:
-                    _mend_or_reject(reader, batch, error)
+                    _mend_or_reject(reader, record, error)
                     if tally.all_rejects > allowed:
                         raise InputError(f"over {allowed:,} of its records are unusable") from None
         except (InputError, *DAMAGE) as damage:
@@ -69,20 +69,20 @@ def read_log(log: Log, source: Source, batch: Batch) -> None:
         tally.rejects.append((batch.line + 1 if tally.calls else 1, problem))
 
 
-def _mend_or_reject(reader: Format, batch: Batch, error: Exception) -> None:
+def _mend_or_reject(reader: Format, record: bytes, error: Exception) -> None:
+    tally = reader.batch.tally
     is_valid_json = isinstance(error, msgspec.ValidationError)
     is_malformed = isinstance(error, msgspec.DecodeError | UnicodeError) and not is_valid_json
-    if is_malformed and batch.record[:1] == b"{" and (valid := mended(batch.record)):
-        is_utf8 = batch.record.decode(errors="replace").encode() == batch.record
-        batch.record = valid
+    if is_malformed and record.startswith(b"{") and (valid := mended(record)):
         try:
             reader.read(valid)
         except UNUSABLE as second:
-            error = second
+            record, error = valid, second
         else:
-            batch.tally.notes.update(() if is_utf8 else [NOT_UTF8])
+            if record.decode(errors="replace").encode() != record:
+                tally.notes.add(NOT_UTF8)
             return
-    if len(batch.tally.rejects) < LISTED_REJECTS:
-        batch.tally.reject(batch.line, reason_for(error, batch.record))
+    if len(tally.rejects) < LISTED_REJECTS:
+        tally.reject(reader.batch.line, reason_for(error, record))
     else:
-        batch.tally.unlisted_rejects += 1  # without the cost of finding a reason
+        tally.unlisted_rejects += 1  # without the cost of finding a reason

@@ -12,7 +12,8 @@ from xxhash import xxh3_64_hexdigest
 
 from cachewhy import __version__
 from cachewhy.config import Config, overridden
-from cachewhy.ingest.sources import Source, find_sources, without_login
+from cachewhy.ingest.remote import without_login
+from cachewhy.ingest.sources import Source, find_sources
 from cachewhy.jobs.alerts import queue_alerts
 from cachewhy.jobs.budgets import check_budgets
 from cachewhy.jobs.feeds import check_feeds, note_feeds

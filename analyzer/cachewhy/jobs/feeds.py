@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from cachewhy.config import Budget
-from cachewhy.ingest.sources import without_login
+from cachewhy.ingest.remote import without_login
 from cachewhy.pipeline.outcome import Check
 from cachewhy.store import runs
 from cachewhy.store.connection import Connection

@@ -11,7 +11,7 @@ from cachewhy.analysis.holdings import heirs
 from cachewhy.config import Alerts, Budget, Config, overridden
 from cachewhy.errors import ConfigError
 from cachewhy.ingest.intake import STORED_COLUMNS
-from cachewhy.ingest.sources import without_login
+from cachewhy.ingest.remote import without_login
 from cachewhy.jobs.analysis import run
 from cachewhy.pipeline.findings import Changed, update_findings
 from cachewhy.pipeline.identification import flag_stray_times

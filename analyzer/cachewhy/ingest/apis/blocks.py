@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 import msgspec
 from xxhash import xxh3_64_hexdigest, xxh3_64_intdigest
 
+from cachewhy.ingest.json_values import first_byte, raw_items
 from cachewhy.prompts import layout as at
 
 D = TypeVar("D", bytes, msgspec.Raw)
@@ -36,7 +37,6 @@ _VERCEL_MARKERS = ("cacheControl", "cache_control", "cachePoint", "promptCacheBr
 _TOOL_SECRETS = ("authorization", "authorization_token", "headers")
 
 _decode, _encode = msgspec.json.decode, msgspec.json.encode
-_decode_list = msgspec.json.Decoder(list[msgspec.Raw]).decode
 
 
 class Part(msgspec.Struct, gc=False):
@@ -86,7 +86,7 @@ class Splitter:
     def _split_tools(self, raw: msgspec.Raw) -> Part:
         """Anything but a list, such as a logger's "[redacted]", holds no tools."""
         blocks, layout, hides_text = b"", b"", False
-        for index, tool in enumerate(_decode_list(raw) if memoryview(raw)[0] == ord("[") else ()):
+        for index, tool in enumerate(raw_items(raw) if first_byte(raw) == b"[" else ()):
             part = once(self._known_tools, tool, self._split_tool)
             hides_text |= part.hides_text
             if part.blocks:

@@ -6,6 +6,7 @@ import msgspec
 from msgspec import Raw
 
 from cachewhy.ingest.apis.settings import NULL, Parameters
+from cachewhy.ingest.json_values import raw_fields
 
 
 class ToolConfig(msgspec.Struct, gc=False):
@@ -71,7 +72,6 @@ class Request(Parameters, gc=False):
 
 
 _decode = msgspec.json.Decoder(Request | str | list[Raw] | None).decode
-_decode_fields = msgspec.json.Decoder(dict[str, Raw]).decode
 _FIELD_DECODERS = {
     field.name: msgspec.json.Decoder(field.type).decode
     for field in msgspec.structs.fields(Request)
@@ -95,17 +95,17 @@ def as_request(logged: object) -> Request | None:
     try:
         decoded = _decode(text)
     except msgspec.ValidationError:
-        decoded = request_from(_decode_fields(text))
+        decoded = request_from(raw_fields(text))
     return Request(messages=decoded) if isinstance(decoded, list) else as_request(decoded)
 
 
 def known_fields(parameters: dict[str, Any]) -> dict[str, Any]:
-    """Those that belong in a body, of the parameters that a tracer logged along with its client's own options."""
+    """The parameters that belong in a request body. A tracer logs its client's own options among them."""
     return {name: value for name, value in parameters.items() if name in _FIELD_DECODERS and value is not None}
 
 
 def request_from(fields: dict[str, Raw], keeps_unlisted: bool = True) -> Request:
-    """For a body with a field of an unknown name, or of an odd shape. The latter is left out."""
+    """Reads a body field by field. One of an unknown name goes into `unlisted`, and one of an odd shape is left out."""
     known, unlisted = {}, {}
     for name, raw in fields.items():
         if decode := _FIELD_DECODERS.get(name):

@@ -133,7 +133,7 @@ def _flags(request: Request, options: dict[str, Any]) -> int:
 
 
 def _long_writes(call: Call, layout: bytes) -> int | None:
-    """Where the usage has no split by lifetime, the markers show it: the long-lived ones come first."""
+    """The written tokens that are long-lived, estimated from the markers. The long-lived ones always come first."""
     marks = at.markers(layout)
     if not (long_ends := [end for end, lifetime in marks.items() if lifetime == at.LONG_LIVED]):
         return None

@@ -1,20 +1,17 @@
 """A provider's response, whole or streamed, reduced to the fields that matter here."""
 
-import base64
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import msgspec
 
 from cachewhy.calls import ESTIMATED_PRICE, Call
+from cachewhy.ingest.apis.streams import USAGE_KEYS, events_in, merged_events
 from cachewhy.ingest.apis.usage import Usage, call_from, tier_named
+from cachewhy.ingest.reasons import UNUSABLE
 from cachewhy.times import seconds_if_any
 
-_EVENT_DATA = re.compile(r"^data: ?(.*)", re.MULTILINE)
-_USAGE_KEYS = ("usage", "usageMetadata", "usage_metadata", "amazon-bedrock-invocationMetrics")
-_CACHE_COUNTS = ("cache_read_input_tokens", "cache_creation_input_tokens")
-_WRAPPERS = ("message", "response", "x_groq", "data", "interaction", "chunk")
 _ANSWER_KEYS = ("content", "choices", "candidates")  # which a stream sends in pieces
 # Anthropic bills a refusal that comes before any output only in these categories. Checked 2027-01-04 at
 # https://platform.claude.com/docs/en/build-with-claude/refusals-and-fallback/pricing
@@ -74,8 +71,6 @@ class Response(msgspec.Struct, gc=False):
 _TOOL_CALLS = frozenset(("tool_use", "function_call", "custom_tool_call", "local_shell_call", "shell_call"))
 _MERGED_KEYS = tuple(key for key in Response.__struct_fields__ if key not in _ANSWER_KEYS)
 _decode = msgspec.json.Decoder(Response | list[Any], strict=False).decode
-# Some APIs send 0 until the last event and some repeat 0 after a real count, so only a count replaces a count.
-_SAID_NOTHING = (None, "", 0)
 
 
 def as_response(logged: object) -> Response:
@@ -83,11 +78,11 @@ def as_response(logged: object) -> Response:
     if isinstance(logged, str | bytes):
         text = logged if isinstance(logged, str) else logged.decode(errors="replace")
         try:
-            logged = _decode(text) if text.lstrip().startswith(("{", "[")) else list(_events(text))
+            logged = _decode(text) if text.lstrip().startswith(("{", "[")) else list(events_in(text))
         except msgspec.ValidationError:
             logged = msgspec.json.decode(text)
     if isinstance(logged, list):
-        logged = _merged(logged)
+        logged = merged_events(logged, _MERGED_KEYS)
     response = logged if isinstance(logged, Response) else _converted(logged or {})
     return as_response(response.body) if response.body and not response.usage else response
 
@@ -116,7 +111,7 @@ def without_odd_fields(fields: dict[str, Any], read: Callable[[dict[str, Any]], 
     for name, value in fields.items():
         if _accepts(read, {name: value}):
             kept[name] = value
-        elif name in _USAGE_KEYS:
+        elif name in USAGE_KEYS:
             kept[name] = _mended_usage(name, msgspec.json.decode(msgspec.json.encode(value)))
     return kept
 
@@ -179,6 +174,14 @@ def call_of(response: Response) -> Call | None:
     return call
 
 
+def call_in(response: object) -> Call | None:
+    """Like `call_of`, but for a response as logged, and None if that is cut or unreadable."""
+    try:
+        return call_of(as_response(response)) if response else None
+    except UNUSABLE:
+        return None
+
+
 def _drop_free_attempts(usage: Usage, response: Response) -> bool:
     """Take the declined attempts that were not billed out of the usage. False if the response does not say which."""
     passes = usage.iterations or []
@@ -208,60 +211,6 @@ def tool_calls_in(answer: list[_Part] | list[_Block] | _Block | str | None) -> i
             own = len(part.tool_calls or ()) + bool(part.toolUse or part.functionCall)
             count += own or tool_calls_in(part.message or part.parts or part.content)
     return count
-
-
-def _events(text: str) -> Iterator[Any]:
-    """The events that can hold an id or usage. A torn last event is what a cut stream looks like."""
-    for number, data in enumerate(_EVENT_DATA.findall(text)):
-        if number == 0 or "sage" in data or "Metrics" in data or "fallback" in data:
-            try:
-                yield msgspec.json.decode(data)
-            except msgspec.DecodeError:
-                continue
-
-
-def _merged(events: Iterable[Any]) -> dict[str, Any]:
-    """Counts in a stream are running totals: later ones replace earlier ones, and are never added."""
-    merged: dict[str, Any] = {}
-    usage: dict[str, Any] = {}
-    for event in events:
-        for part in _parts(event):
-            for key in _USAGE_KEYS:
-                if isinstance(counts := part.get(key), dict):
-                    if _moves_input_to_cache(usage, counts):
-                        usage["input_tokens"] = 0
-                    usage |= {k: v for k, v in counts.items() if v not in _SAID_NOTHING or usage.get(k) is None}
-                    if latency := counts.get("invocationLatency"):
-                        merged["metrics"] = {"latencyMs": latency, "firstByteLatency": counts.get("firstByteLatency")}
-            if isinstance(block := part.get("content_block"), dict) and block.get("type") == "fallback":
-                merged.setdefault("content", []).append(block)
-            merged |= {key: part[key] for key in _MERGED_KEYS if part.get(key)}
-    return {key: value for key, value in merged.items() if key not in _USAGE_KEYS} | {"usage": usage or None}
-
-
-def _moves_input_to_cache(earlier: dict[str, Any], later: dict[str, Any]) -> bool:
-    """Some streams open with the whole prompt as input, and close with an input of 0 because all of it was cached."""
-    was, now = ([counts.get(key) or 0 for key in _CACHE_COUNTS] for counts in (earlier, later))
-    return later.get("input_tokens") == 0 and not any(was) and earlier.get("input_tokens") == sum(now)
-
-
-def _parts(event: Any) -> Iterator[dict[str, Any]]:
-    if isinstance(event, str):
-        for inner in _events(event if event.startswith(("data:", "event:")) else f"data: {event}"):
-            yield from _parts(inner if isinstance(inner, dict) else None)
-    elif isinstance(event, dict):
-        yield event
-        for key in _WRAPPERS:
-            if key in event:
-                yield from _parts(event[key])
-        if isinstance(delta := event.get("delta"), dict):
-            yield {"stop_details": delta.get("stop_details")}
-        if isinstance(choices := event.get("choices"), list):  # Moonshot's usage is in the last choice
-            yield from ({"usage": choice.get("usage")} for choice in choices if isinstance(choice, dict))
-        if isinstance(metadata := event.get("metadata"), dict) and "usage" in metadata:  # not a caller's own labels
-            yield metadata
-        if isinstance(encoded := event.get("bytes"), str):  # a chunk of a Bedrock stream
-            yield from _parts(msgspec.json.decode(base64.b64decode(encoded)))
 
 
 def _text(value: object) -> str | None:

@@ -9,13 +9,13 @@ import msgspec
 from msgspec import Raw
 from xxhash import xxh3_64_hexdigest
 
-from cachewhy.ingest.rows import as_dict
+from cachewhy.ingest.json_values import as_dict
 
 NULL = Raw(b"null")
 
 
 class Parameters(msgspec.Struct, gc=False, forbid_unknown_fields=True):
-    """The common ones. Any other is kept too, but a body that has one takes longer to read."""
+    """The common request parameters. Any other is kept too, but a body that has one takes longer to read."""
 
     tool_choice: Raw = NULL
     thinking: Raw = NULL

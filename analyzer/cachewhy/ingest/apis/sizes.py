@@ -36,5 +36,5 @@ def remove_doubled_cache(call: Call, body: Part, texts: dict[int, bytes], known_
 
 
 def _is_all_in_the_body(call: Call, layout: bytes) -> bool:
-    """A file may be worth any number of tokens."""
+    """False if the provider holds or adds a part of the prompt, or it has a file, whose tokens cannot be told."""
     return not call.flags & (SERVER_STATE | MULTI_PASS) and at.MEDIA not in at.block_kinds(layout)

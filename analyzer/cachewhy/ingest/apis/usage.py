@@ -144,6 +144,7 @@ def inclusive(prompt: int, read: int | None, write: int | None, long_write: int 
 
 
 def exclusive(plain: int, read: int | None, write: int | None, long_write: int | None, output: int | None) -> Call:
+    """A call whose input count leaves the cache out."""
     if long_write and long_write > (write or 0):
         long_write = write or 0
     return Call(plain + (read or 0) + (write or 0), read, write, long_write, output)

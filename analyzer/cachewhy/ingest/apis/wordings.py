@@ -29,6 +29,7 @@ class Wordings:
         self._sketched = lru_cache(_KEPT_BLOCKS)(lambda block: sketcher.sketch(worded(block)))
 
     def key(self, instructions: bytes, first: Part, tools: Part) -> int:
+        """A hash of the instructions without their digits. Where those are short, the first message counts too."""
         telling = instructions
         if telling in self._wordings:
             return self._wordings[telling]

@@ -26,7 +26,8 @@ from cachewhy.ingest.formats.openrouter import OpenRouterActivity
 from cachewhy.ingest.formats.otel import OpenTelemetry
 from cachewhy.ingest.formats.pi import Pi
 from cachewhy.ingest.formats.table import Table
-from cachewhy.ingest.rows import Row, mended
+from cachewhy.ingest.json_values import mended
+from cachewhy.ingest.rows import Row
 
 __all__ = ["EXPECTED", "FORMATS", "Format", "recognise"]
 

@@ -9,8 +9,8 @@ from cachewhy.ingest.formats.cost_export import is_cost
 from cachewhy.ingest.rows import Row
 from cachewhy.ingest.secrets import key_name
 from cachewhy.ingest.sources import Source
+from cachewhy.times import DAY, HOUR
 
-_HOUR, _DAY = 3600, 86_400
 _LONG_CONTEXT_TOKENS = 200_001
 
 
@@ -37,16 +37,16 @@ class AnthropicConsole(Format):
             row.count("usage_input_tokens_cache_write_1h"),
             row.count("usage_output_tokens"),
         )
-        bucket = _bucket(start, start + _DAY, row, *counts)
+        bucket = _bucket(start, start + DAY, row, *counts)
         bucket.web_searches = row.count("web_search_count")
         self._buckets.append(bucket)
         self.batch.add_bucket(bucket)
 
     def finish(self) -> None:
         """Rows have no end. A spreadsheet may add 00:00 to a date, so only another hour shows that they are hourly."""
-        if any(bucket.started_at % _DAY for bucket in self._buckets):
+        if any(bucket.started_at % DAY for bucket in self._buckets):
             for bucket in self._buckets:
-                bucket.ended_at = bucket.started_at + _HOUR
+                bucket.ended_at = bucket.started_at + HOUR
 
 
 class AnthropicAdminReport(Format):

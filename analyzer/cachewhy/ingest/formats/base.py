@@ -10,23 +10,11 @@ import polars as pl
 from cachewhy.calls import TRUNCATED, Call
 from cachewhy.config import Config
 from cachewhy.ingest.apis.requests import as_request
-from cachewhy.ingest.apis.responses import as_response, call_of
 from cachewhy.ingest.batch import Batch, Tally
-from cachewhy.ingest.reasons import reason_for
+from cachewhy.ingest.reasons import UNUSABLE, reason_for
 from cachewhy.ingest.rows import Row
 from cachewhy.ingest.sources import Source
 from cachewhy.words import shortened
-
-# What a record of the wrong shape raises on its way through a format.
-UNUSABLE = (ValueError, TypeError, LookupError, AttributeError, ArithmeticError, RecursionError)
-
-
-def call_in(response: object) -> Call | None:
-    """The provider's own usage, from a response that the logger may have cut. Its columns then stand in."""
-    try:
-        return call_of(as_response(response)) if response else None
-    except UNUSABLE:
-        return None
 
 
 class Format(ABC):
@@ -43,10 +31,12 @@ class Format(ABC):
 
     @staticmethod
     @abstractmethod
-    def claims(row: Row, config: Config) -> bool: ...
+    def claims(row: Row, config: Config) -> bool:
+        """Whether a file that has this record is in this format."""
 
     @abstractmethod
-    def read(self, record: bytes) -> None: ...
+    def read(self, record: bytes) -> None:
+        """Add the record's calls or buckets to the batch."""
 
     def add(self, call: Call, body: object = None, url: str | None = None) -> None:
         """Keep a call, also when its request body cannot be read."""

@@ -8,7 +8,8 @@ from cachewhy.config import Config
 from cachewhy.ingest.apis.responses import as_response, call_of
 from cachewhy.ingest.batch import Tally
 from cachewhy.ingest.formats.base import Format
-from cachewhy.ingest.rows import Row, dig
+from cachewhy.ingest.json_values import dig
+from cachewhy.ingest.rows import Row
 
 _INPUT = "batch input"  # the `tier` of a row that only carries a prompt, until `combine` has used it
 _AMBIGUOUS = "Several batch inputs share a custom_id with different prompts. Put each batch in a folder of its own."
@@ -52,10 +53,10 @@ class BatchFile(Format):
     @staticmethod
     def combine(calls: pl.DataFrame, links: dict[str, str], tallies: list[Tally]) -> pl.DataFrame:
         """A `custom_id` is unique only within its batch, so the folder and then the model narrow the match."""
-        is_own, is_input = pl.col("format") == BatchFile.name, pl.col("tier").eq_missing(_INPUT)
+        is_input = pl.col("tier").eq_missing(_INPUT)
         folder = pl.col("source_file").cast(pl.String).str.replace(r"[^/\\!]*$", "").alias("folder")
         inputs = calls.filter(is_input).select("link", *PROMPT_COLUMNS, "source_file", folder, sent_model="model")
-        results = calls.filter(is_own & ~is_input).drop(*PROMPT_COLUMNS).with_row_index("result")
+        results = calls.filter(~is_input).drop(*PROMPT_COLUMNS).with_row_index("result")
         is_sent_model = pl.col("model").cast(pl.String).str.starts_with(pl.col("sent_model").cast(pl.String))
         closeness = 2 * (pl.col("folder") == pl.col("folder_right")) + is_sent_model
         matches = (
@@ -70,4 +71,4 @@ class BatchFile(Format):
             tally.calls -= input_counts.get(tally.name, 0)
             if tally.calls and len(sure) < len(matches):
                 tally.notes.add(_AMBIGUOUS)
-        return pl.concat([calls.filter(~is_own), results.join(sure, on="result", how="left").select(calls.columns)])
+        return results.join(sure, on="result", how="left").select(calls.columns)

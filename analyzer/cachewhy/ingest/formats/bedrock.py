@@ -6,12 +6,14 @@ from typing import Any
 import msgspec
 
 from cachewhy.config import Config
+from cachewhy.ingest.apis.responses import call_in
 from cachewhy.ingest.apis.usage import Usage, call_from
-from cachewhy.ingest.formats.base import Format, call_in
-from cachewhy.ingest.formats.deltas import body_beside
+from cachewhy.ingest.formats.base import Format
 from cachewhy.ingest.formats.fields import apply_mapping, describe_maker
-from cachewhy.ingest.rows import Row, dig
+from cachewhy.ingest.json_values import dig
+from cachewhy.ingest.rows import Row
 from cachewhy.ingest.secrets import joined_tags
+from cachewhy.ingest.side_files import body_beside
 from cachewhy.times import seconds
 
 _SCHEMA = "ModelInvocationLog"

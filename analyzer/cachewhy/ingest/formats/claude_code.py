@@ -15,7 +15,8 @@ from cachewhy.ingest.apis.usage import COUNTS, Usage, call_from
 from cachewhy.ingest.batch import Batch
 from cachewhy.ingest.completion import folder_name
 from cachewhy.ingest.formats.base import Format
-from cachewhy.ingest.rows import Row, as_dict
+from cachewhy.ingest.json_values import as_dict
+from cachewhy.ingest.rows import Row
 from cachewhy.ingest.sources import Source
 from cachewhy.times import elapsed_ms, seconds
 
@@ -114,7 +115,7 @@ class ClaudeCode(Format):
             self._add(call, line, parent)
 
     def _read_result(self, result: Row, line: _Line) -> None:
-        """It sums up a run. That is a call of its own only where the run's calls were not printed before it."""
+        """A result sums up a run of `claude -p`. It counts as a call only if the run's calls were not printed."""
         total = call_from(as_usage(as_dict(result.get("usage"))))
         if calls := self._since_result.pop(_conversation(line), None):
             # A printed line may have its output count from before the answer was complete.

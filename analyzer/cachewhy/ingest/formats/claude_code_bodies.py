@@ -10,8 +10,10 @@ from cachewhy.config import Config
 from cachewhy.ingest.apis.responses import as_response, call_of
 from cachewhy.ingest.batch import Batch
 from cachewhy.ingest.formats.base import Format
-from cachewhy.ingest.formats.deltas import Histories, body_beside, fields_of
-from cachewhy.ingest.rows import Row, as_dict
+from cachewhy.ingest.formats.deltas import Histories, fields_of
+from cachewhy.ingest.json_values import as_dict
+from cachewhy.ingest.rows import Row
+from cachewhy.ingest.side_files import body_beside
 from cachewhy.ingest.sources import Source
 from cachewhy.times import elapsed_ms
 

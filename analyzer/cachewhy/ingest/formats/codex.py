@@ -14,7 +14,8 @@ from cachewhy.ingest.apis.usage import Count, inclusive, tier_named
 from cachewhy.ingest.batch import Batch, Tally
 from cachewhy.ingest.completion import folder_name
 from cachewhy.ingest.formats.base import Format
-from cachewhy.ingest.rows import Row, dig
+from cachewhy.ingest.json_values import dig
+from cachewhy.ingest.rows import Row
 from cachewhy.ingest.sources import Source
 from cachewhy.providers.names import known_provider
 from cachewhy.times import seconds
@@ -153,14 +154,12 @@ class Codex(Format):
     @staticmethod
     def combine(calls: pl.DataFrame, links: dict[str, str], tallies: list[Tally]) -> pl.DataFrame:
         """Name each call by its family's first session and its running totals, so that copies count once."""
-        is_own = pl.col("format") == Codex.name
         roots = {}
-        for session in calls.filter(is_own)["link"].unique():
+        for session in calls["link"].unique():
             family = [session]
             while (parent := links.get(family[-1])) and parent not in family:
                 family.append(parent)
             roots[session] = family[-1]
             if (origin := links.get(f"read {session}")) and f"read {origin}" not in links:
                 tallies[0].notes.add(_ORPHAN)
-        named = pl.format("{}/{}", pl.col("link").replace(roots), "request_id")
-        return calls.with_columns(request_id=pl.when(is_own).then(named).otherwise("request_id"))
+        return calls.with_columns(request_id=pl.format("{}/{}", pl.col("link").replace(roots), "request_id"))

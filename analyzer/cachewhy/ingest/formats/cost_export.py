@@ -2,7 +2,8 @@
 
 from cachewhy.config import Config
 from cachewhy.ingest.formats.base import Format
-from cachewhy.ingest.rows import Row, as_dict, dig
+from cachewhy.ingest.json_values import as_dict, dig
+from cachewhy.ingest.rows import Row
 
 
 def is_cost(row: Row) -> bool:

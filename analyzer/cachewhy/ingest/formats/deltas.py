@@ -5,28 +5,14 @@ from typing import Any
 import msgspec
 from msgspec import Raw
 
-from cachewhy.ingest.containers import DAMAGE, unpacked
-from cachewhy.ingest.limits import RECORD_BYTES
-from cachewhy.ingest.sources import Source, open_beside
+from cachewhy.ingest.json_values import raw_fields, raw_items
 
 Body = dict[str, Raw]
-
-_decode_body = msgspec.json.Decoder(Body).decode
-_decode_list = msgspec.json.Decoder(list[Raw]).decode
-
-
-def body_beside(source: Source, log_name: str, relative: str) -> bytes | None:
-    """The content of a file that a log refers to, or None if it is not there."""
-    try:
-        with open_beside(source, log_name, relative) as file:
-            return unpacked(file.read(RECORD_BYTES))
-    except (KeyError, *DAMAGE):
-        return None
 
 
 def fields_of(body: bytes | None) -> Body | None:
     try:
-        return _decode_body(body) if body else None
+        return raw_fields(body) if body else None
     except (ValueError, RecursionError):  # it may still be being written
         return None
 
@@ -43,7 +29,7 @@ class Histories:
         if previous_id and previous_id not in self._held:
             return None
         head, earlier = self._held[previous_id] if previous_id else ({}, [])
-        new = _decode_list(sent.get(self._messages_key, b"[]"))
+        new = raw_items(sent.get(self._messages_key, b"[]"))
         sent = sent | head
         if own_id:
             held = head or {key: sent[key].copy() for key in self._held_keys if key in sent}
@@ -53,7 +39,7 @@ class Histories:
 
 
 def _unmarked(message: Raw) -> Raw:
-    """A marker on a message belongs to the request that sent it."""
+    """The message without its cache markers, which belong to the request that sent it."""
     if b"cache_control" not in bytes(message):
         return message.copy()
     decoded = msgspec.json.decode(message)

@@ -11,12 +11,11 @@ import msgspec
 from cachewhy.calls import OWN_ID, TRUNCATED
 from cachewhy.config import Config
 from cachewhy.ingest.apis.bodies import Request, as_request, request_from
-from cachewhy.ingest.apis.responses import Response, as_response, call_of, without_odd_fields
+from cachewhy.ingest.apis.responses import Response, as_response, call_in, call_of, without_odd_fields
 from cachewhy.ingest.apis.usage import Usage
 from cachewhy.ingest.batch import Batch
 from cachewhy.ingest.completion import from_headers
-from cachewhy.ingest.documents import first_byte
-from cachewhy.ingest.formats.base import UNUSABLE, Format, call_in
+from cachewhy.ingest.formats.base import Format
 from cachewhy.ingest.formats.fields import (
     NAMES,
     Columns,
@@ -25,8 +24,11 @@ from cachewhy.ingest.formats.fields import (
     describe_maker,
     flattened,
     is_a_request,
+    is_failure,
 )
-from cachewhy.ingest.rows import Row, as_dict, dig, folded
+from cachewhy.ingest.json_values import as_dict, dig, first_byte, raw_fields
+from cachewhy.ingest.reasons import UNUSABLE
+from cachewhy.ingest.rows import Row, folded
 from cachewhy.ingest.secrets import joined_tags, key_name
 from cachewhy.ingest.sources import Source
 from cachewhy.providers.names import provider_named
@@ -35,6 +37,7 @@ from cachewhy.times import elapsed_ms, seconds, seconds_if_any
 _USAGE_KEYS = ("usage", "usageMetadata", "usage_metadata")
 _USAGE_FIELDS = frozenset(Usage.__struct_fields__)
 _MENTIONS_USAGE = re.compile(rb'(?i)usage(_?metadata)?\\*"|invocationMetrics')
+_NUMBER = re.compile(rb":-?\d[\d.e+-]*")  # as a value in compact JSON
 _TELLING_COUNTS = {"input_tokens", "cached_tokens", "input_tokens_details", "cache_read_input_tokens"}
 _LOG_KEYS = ("conversation", "thread", "body")  # which mean something else in a request body
 _EMPTY = (msgspec.Raw(b"null"), msgspec.Raw(b'""'))
@@ -84,7 +87,6 @@ _makers = attrgetter(*_MAKERS)
 _OWN_KEYS = frozenset(_Record.__struct_fields__)
 _decode = msgspec.json.Decoder(_Record, strict=False).decode
 _decode_loosely = msgspec.json.Decoder(_LooseRecord, strict=False).decode
-_fields = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 
 
 class Exchange(Format):
@@ -103,9 +105,9 @@ class Exchange(Format):
         by_content = (value for value in row.fields.values() if isinstance(value, dict) and _is_a_response(value))
         response = row.get(config.fields.get("response", ""), *NAMES["response"]) or next(by_content, None)
         if usage := as_dict(dig(response, "usage")):
-            return _is_a_providers(usage)
+            return _is_a_providers_usage(usage)
         if usage := as_dict(row.get(*_USAGE_KEYS)):
-            return _is_a_providers(usage) and not any("cach" in key and "token" in key for key in row.fields)
+            return _is_a_providers_usage(usage) and not any("cach" in key and "token" in key for key in row.fields)
         return bool(_MENTIONS_USAGE.search(msgspec.json.encode(response))) or (
             row.has("request", "response") and not any("token" in key for key in row.fields)
         )
@@ -169,7 +171,7 @@ class Exchange(Format):
 
     def _respelled(self, record: bytes) -> _Record:
         """The record under the exchange log's own keys. Bodies are passed on without being parsed."""
-        fields = _fields(record)
+        fields = raw_fields(record)
         self._has_other_keys = not fields.keys() <= _OWN_KEYS
         found: dict[str, Any] = {}
         for name, key in _candidates(tuple(fields), self._mapping):
@@ -223,7 +225,7 @@ def _candidates(keys: tuple[str, ...], mapping: tuple[tuple[str, str], ...]) -> 
 
 def _by_content(values: Iterable[msgspec.Raw]) -> dict[str, msgspec.Raw]:
     """The request and the response among values whose keys are not known."""
-    objects = [(raw, _fields(raw)) for raw in values if first_byte(raw) == b"{"]
+    objects = [(raw, raw_fields(raw)) for raw in values if first_byte(raw) == b"{"]
     tests = {"request": is_a_request, "response": _is_a_response}
     return {name: raw for raw, fields in reversed(objects) for name, test in tests.items() if test(fields)}
 
@@ -232,19 +234,19 @@ def _is_a_response(fields: dict[str, Any]) -> bool:
     return "usage" in fields and ("id" in fields or "choices" in fields)
 
 
-def _is_a_providers(usage: dict[str, Any]) -> bool:
+def _is_a_providers_usage(usage: dict[str, Any]) -> bool:
+    """Every number is taken as 1, so that a bad count in the first record does not decide a file's format."""
+    return _has_a_providers_shape(_NUMBER.sub(b":1", msgspec.json.encode(usage)))
+
+
+@lru_cache(256)
+def _has_a_providers_shape(encoded: bytes) -> bool:
     """Counts under other names are left to the table format, which asks what they mean."""
+    usage = msgspec.json.decode(encoded)
     unknown = [key for key in usage.keys() - _USAGE_FIELDS if "cach" in key.lower() and "miss" not in key]
     is_unclear = usage.keys() & _TELLING_COUNTS == {"input_tokens", "cached_tokens"}
     has_known_cache = any("cach" in key.lower() or "details" in key for key in usage.keys() & _USAGE_FIELDS)
-    return bool(call_in({"usage": _shape(usage)})) and not is_unclear and (has_known_cache or not unknown)
-
-
-def _shape(value: Any) -> Any:
-    """With every number made a valid count, so that a bad first record does not decide a file's format."""
-    if isinstance(value, dict):
-        return {key: _shape(item) for key, item in value.items()}
-    return 1 if type(value) in (int, float) else value
+    return bool(call_in({"usage": usage})) and not is_unclear and (has_known_cache or not unknown)
 
 
 def _with_parsed_usage(fields: dict[str, msgspec.Raw]) -> dict[str, Any]:
@@ -260,9 +262,3 @@ def _fits(name: str, raw: msgspec.Raw) -> bool:
     if name in ("request", "response"):
         return first in b'{["'
     return name in ("timestamp", "ended_at", "tags", "headers", "metadata", "error") or first not in b"{[tf"
-
-
-@lru_cache(256)
-def is_failure(status: int | str | None) -> bool:
-    text = re.split(r"[ .]", str(status or "").lower())[0]
-    return int(text) >= 400 if text.isdecimal() else text in ("error", "failed", "failure")

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Container
+from functools import lru_cache
 from itertools import islice
 from typing import Any
 
@@ -10,7 +11,8 @@ from cachewhy.config import Config
 from cachewhy.ingest.apis.usage import tier_named
 from cachewhy.ingest.batch import Batch
 from cachewhy.ingest.completion import end_user_named
-from cachewhy.ingest.rows import Row, as_dict, folded
+from cachewhy.ingest.json_values import as_dict
+from cachewhy.ingest.rows import Row, folded
 from cachewhy.ingest.secrets import joined_tags, key_name
 from cachewhy.providers.clients import client_named
 from cachewhy.providers.names import provider_named
@@ -123,7 +125,7 @@ def describe_maker(call: Call, labels: Row) -> None:
 
 
 def apply_mapping(call: Call, record: bytes | dict[str, Any], batch: Batch) -> None:
-    """For the formats with fixed fields, where the user's mapping can still name labels."""
+    """Fill in the labels that the user mapped. In a format with fixed fields, nothing else can be mapped."""
     if mapped := _mapped_labels(batch.config):
         row = flattened(Row(record))
         describe(call, row, mapped)
@@ -146,7 +148,7 @@ def _mapped_labels(config: Config) -> Columns:
 
 
 def columns_in(keys: tuple[str, ...], config: Config) -> Columns:
-    """A mapping holds for the logs that have its columns. The others keep the common names."""
+    """The fields among these keys: by the user's mapping where its column is there, and else by common names."""
     mapped = {name: (column,) for name, column in config.fields.items() if folded(column) in keys}
     common = FIELDS if mapped.keys().isdisjoint(INPUTS) else FIELDS | dict.fromkeys(INPUTS, ())
     found = {name: tuple(key for key in names if folded(key) in keys) for name, names in (common | mapped).items()}
@@ -168,7 +170,7 @@ def doubts(keys: tuple[str, ...], found: Columns) -> list[str]:
 
 
 def flattened(row: Row) -> Row:
-    """Nested values also under their whole path, and under their last key if that is still free."""
+    """Add each nested value to the row under its whole path, and under its last key if that is still free."""
     level: dict[str, Any] = row.fields
     for _ in range(3):
         nested = [
@@ -190,3 +192,9 @@ def flattened(row: Row) -> Row:
 
 def is_a_request(fields: dict[str, Any]) -> bool:
     return "messages" in fields or "contents" in fields or ("input" in fields and "model" in fields)
+
+
+@lru_cache(256)
+def is_failure(status: int | str | None) -> bool:
+    text = re.split(r"[ .]", str(status or "").lower())[0]
+    return int(text) >= 400 if text.isdecimal() else text in ("error", "failed", "failure")

@@ -74,5 +74,6 @@ class GeminiCli(Format):
         call.started_at, call.model = seconds(message.timestamp), message.model or None
         call.request_id = str(message.id) if message.id else f"{self._session}/{call.started_at}"
         call.conversation, call.service, call.source_line = self._session, "Gemini CLI", self.batch.line
-        call.client, call.tool_calls = "gemini-cli", len(message.tool_calls or ())
+        call.client = "gemini-cli"
+        call.tool_calls = len(message.tool_calls) if isinstance(message.tool_calls, list) else 0
         self._calls[call.request_id] = call

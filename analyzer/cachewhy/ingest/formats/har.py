@@ -14,8 +14,9 @@ from cachewhy.ingest.apis.usage import exclusive
 from cachewhy.ingest.completion import from_headers
 from cachewhy.ingest.containers import DAMAGE, unpacked
 from cachewhy.ingest.formats.base import Format
+from cachewhy.ingest.json_values import as_dict
 from cachewhy.ingest.limits import RECORD_BYTES
-from cachewhy.ingest.rows import Row, as_dict
+from cachewhy.ingest.rows import Row
 from cachewhy.ingest.secrets import hashed
 
 _MODEL_ENDPOINT = re.compile(

@@ -2,9 +2,10 @@
 
 from cachewhy.calls import REMAPPED, UNCLEAR
 from cachewhy.config import Config
+from cachewhy.ingest.apis.responses import call_in
 from cachewhy.ingest.apis.usage import exclusive, inclusive
 from cachewhy.ingest.completion import end_user_named
-from cachewhy.ingest.formats.base import Format, call_in
+from cachewhy.ingest.formats.base import Format
 from cachewhy.ingest.formats.fields import apply_mapping, describe_maker
 from cachewhy.ingest.rows import Row
 from cachewhy.ingest.secrets import joined_tags

@@ -4,10 +4,11 @@ from typing import Any
 
 from cachewhy.calls import Call
 from cachewhy.ingest.apis.bodies import known_fields
+from cachewhy.ingest.apis.responses import call_in
 from cachewhy.ingest.apis.usage import reconciled
-from cachewhy.ingest.formats.base import call_in
 from cachewhy.ingest.formats.fields import describe_maker
-from cachewhy.ingest.rows import Row, as_dict, dig
+from cachewhy.ingest.json_values import as_dict, dig
+from cachewhy.ingest.rows import Row
 
 _ROLES = {"human": "user", "ai": "assistant", "aimessagechunk": "assistant"}
 

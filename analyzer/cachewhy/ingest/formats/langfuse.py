@@ -8,17 +8,19 @@ import polars as pl
 from cachewhy.calls import REMAPPED, UNCLEAR, Call
 from cachewhy.config import Config
 from cachewhy.ingest.apis.bodies import known_fields
+from cachewhy.ingest.apis.responses import call_in
 from cachewhy.ingest.apis.usage import exclusive, inclusive, reconciled, tier_named
 from cachewhy.ingest.batch import Batch, Tally
 from cachewhy.ingest.completion import end_user_named
 from cachewhy.ingest.formats import langchain
-from cachewhy.ingest.formats.base import Format, call_in
+from cachewhy.ingest.formats.base import Format
 from cachewhy.ingest.formats.fields import apply_mapping
 from cachewhy.ingest.formats.span_bodies import span_body
 from cachewhy.ingest.formats.span_pairs import with_outer_details
 from cachewhy.ingest.formats.span_usage import describe_span, fill_in_zeros, span_call
 from cachewhy.ingest.formats.trees import innermost
-from cachewhy.ingest.rows import Row, as_dict, dig, folded
+from cachewhy.ingest.json_values import as_dict, dig
+from cachewhy.ingest.rows import Row, folded
 from cachewhy.ingest.secrets import joined_tags
 from cachewhy.ingest.sources import Source
 from cachewhy.providers.clients import client_of_scope
@@ -124,7 +126,7 @@ class Langfuse(Format):
         self.add(call, body)
 
     def _call(self, usage: Row, row: Row, metadata: Row) -> Call | None:
-        """The keys are meant not to overlap, but many clients leave the cache in `input`."""
+        """From Langfuse's own counts. They are meant not to overlap, but many clients leave the cache in `input`."""
         if (given := usage.count(*_INPUTS)) is None:
             return None
         others = [key for key in usage.fields if key not in _KNOWN and "cost" not in key]
@@ -154,7 +156,7 @@ class Langfuse(Format):
         sessions = {trace: session for trace, session in links.items() if session and trace.startswith(_TRACE)}
         named = pl.col("conversation").cast(pl.String).replace(sessions)
         calls = calls.with_columns(conversation=pl.when(~named.str.starts_with(_TRACE)).then(named))
-        return innermost(with_outer_details(calls, links, Langfuse.name), links, Langfuse.name)
+        return innermost(with_outer_details(calls, links), links)
 
 
 def _uses_the_cache(call: Call) -> bool:
@@ -162,7 +164,7 @@ def _uses_the_cache(call: Call) -> bool:
 
 
 def _attributes(metadata: Row) -> dict[str, Any]:
-    """Those of the span that the observation came from. Newer exports flatten them into the metadata."""
+    """The attributes of the observation's span. Newer exports flatten them into the metadata."""
     flat = {key.removeprefix("attributes"): value for key, value in metadata.fields.items() if "attributes" in key[:10]}
     return as_dict(flat.pop("", None)) or flat
 

@@ -4,14 +4,15 @@ import polars as pl
 
 from cachewhy.calls import REMAPPED
 from cachewhy.config import Config
-from cachewhy.ingest.apis.responses import as_usage
+from cachewhy.ingest.apis.responses import as_usage, call_in
 from cachewhy.ingest.apis.usage import call_from, reconciled
 from cachewhy.ingest.batch import Batch, Tally
 from cachewhy.ingest.formats import langchain
-from cachewhy.ingest.formats.base import Format, call_in
+from cachewhy.ingest.formats.base import Format
 from cachewhy.ingest.formats.fields import apply_mapping
 from cachewhy.ingest.formats.trees import innermost
-from cachewhy.ingest.rows import Row, as_dict
+from cachewhy.ingest.json_values import as_dict
+from cachewhy.ingest.rows import Row
 from cachewhy.ingest.secrets import joined_tags
 from cachewhy.ingest.sources import Source
 from cachewhy.providers.names import provider_named
@@ -93,4 +94,4 @@ class LangSmith(Format):
 
     @staticmethod
     def combine(calls: pl.DataFrame, links: dict[str, str], tallies: list[Tally]) -> pl.DataFrame:
-        return innermost(calls, links, LangSmith.name)
+        return innermost(calls, links)

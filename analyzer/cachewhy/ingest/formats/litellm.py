@@ -10,10 +10,11 @@ from cachewhy.config import Config
 from cachewhy.ingest.apis.responses import Response, as_response, as_usage, tool_calls_in
 from cachewhy.ingest.apis.usage import call_from, tier_named
 from cachewhy.ingest.completion import end_user_named
-from cachewhy.ingest.documents import first_byte
-from cachewhy.ingest.formats.base import UNUSABLE, Format
+from cachewhy.ingest.formats.base import Format
 from cachewhy.ingest.formats.fields import apply_mapping, describe_maker
-from cachewhy.ingest.rows import Row, as_dict, dig, folded, parsed
+from cachewhy.ingest.json_values import as_dict, dig, first_byte, parsed, raw_fields
+from cachewhy.ingest.reasons import UNUSABLE
+from cachewhy.ingest.rows import Row, folded
 from cachewhy.ingest.secrets import joined_tags, key_name
 from cachewhy.providers.clients import client_named
 from cachewhy.providers.names import provider_named, real_model
@@ -23,7 +24,6 @@ _REDACTED = b"redacted-by-litellm"
 _CUT_MARKS = (b"litellm_truncated", b"[base64_data truncated", _REDACTED)
 _NOT_GENERATION = re.compile("embedding|moderation|image|speech|transcription|rerank|mcp|file|batch|search|ocr|video")
 _EMPTY_BYTES = len('"null"')
-_fields = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 
 
 class LiteLlm(Format):
@@ -34,7 +34,7 @@ class LiteLlm(Format):
         return row.has("call_type", "start_time") and row.has_any("spend", "response_cost", "custom_llm_provider")
 
     def read(self, record: bytes) -> None:
-        row = _LazyRow(_fields(record))
+        row = _LazyRow(raw_fields(record))
         if _NOT_GENERATION.search(call_type := row.text("call_type") or ""):
             return
         if row.is_true("cache_hit"):

@@ -27,7 +27,7 @@ class OpenCode(Format):
                 self._add(_message(Row(message)))
 
     def _add(self, message: Row) -> None:
-        """Its `step-finish` parts repeat the same counts, and are left alone."""
+        """Add a message's call. Its `step-finish` parts repeat the same counts, and are left alone."""
         tokens, times = message.row("tokens"), message.row("time")
         cache, output = tokens.row("cache"), (tokens.count("output") or 0) + (tokens.count("reasoning") or 0)
         call = exclusive(tokens.count("input") or 0, cache.count("read"), cache.count("write"), None, output)

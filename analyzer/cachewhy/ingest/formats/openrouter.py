@@ -11,6 +11,7 @@ from cachewhy.ingest.formats.fields import apply_mapping
 from cachewhy.ingest.rows import Row
 from cachewhy.ingest.secrets import key_name
 from cachewhy.providers.prices import Band, PriceList, band_for
+from cachewhy.times import HOUR
 
 _ROUNDING_USD = 2e-6
 
@@ -49,7 +50,7 @@ class OpenRouterActivity(Format):
 
     def _estimate_writes(self, call: Call, cache_usd: float, token_usd: float) -> None:
         """cache cost = writes x premium - reads x discount. The row's own cost gives the upstream's price level."""
-        bands = self._bands("openrouter", call.model, (call.started_at or 0) // 3600 * 3600, None, False)
+        bands = self._bands("openrouter", call.model, (call.started_at or 0) // HOUR * HOUR, None, False)
         band = band_for(bands, call.prompt_tokens)
         if not band or band.write_price <= band.input_price:
             return

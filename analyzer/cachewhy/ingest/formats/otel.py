@@ -10,7 +10,7 @@ from cachewhy.call_frames import CACHED_TOKENS
 from cachewhy.calls import EXCLUDES, MULTI_PASS, REMAPPED, TRUNCATED, Call
 from cachewhy.config import Config
 from cachewhy.ingest.batch import Batch, Tally
-from cachewhy.ingest.formats.base import UNUSABLE, Format
+from cachewhy.ingest.formats.base import Format
 from cachewhy.ingest.formats.fields import apply_mapping, describe_maker
 from cachewhy.ingest.formats.span_bodies import span_body
 from cachewhy.ingest.formats.span_markers import DroppedMarkers
@@ -18,6 +18,7 @@ from cachewhy.ingest.formats.span_pairs import with_outer_details, with_shared_u
 from cachewhy.ingest.formats.span_usage import describe_span, fill_in_zeros, span_call
 from cachewhy.ingest.formats.spans import Span, holds_spans, spans_in
 from cachewhy.ingest.formats.trees import innermost
+from cachewhy.ingest.reasons import UNUSABLE
 from cachewhy.ingest.rows import Row
 from cachewhy.ingest.sources import Source
 from cachewhy.providers.clients import client_of_scope
@@ -118,8 +119,8 @@ class OpenTelemetry(Format):
         calls = calls.with_columns(
             pl.col("prompt_tokens") + pl.when(is_shown & ~excludes).then(CACHED_TOKENS).otherwise(0)
         )
-        calls = innermost(with_outer_details(calls, links, OpenTelemetry.name), links, OpenTelemetry.name)
-        calls = with_shared_usage(calls, OpenTelemetry.name)
+        calls = innermost(with_outer_details(calls, links), links)
+        calls = with_shared_usage(calls)
         return calls.with_columns(_with_zeros("read_tokens"), _with_zeros("write_tokens"))
 
 

@@ -7,7 +7,8 @@ from cachewhy.ingest.apis.usage import exclusive
 from cachewhy.ingest.batch import Batch
 from cachewhy.ingest.completion import folder_name
 from cachewhy.ingest.formats.base import Format
-from cachewhy.ingest.rows import Row, dig
+from cachewhy.ingest.json_values import dig
+from cachewhy.ingest.rows import Row
 from cachewhy.ingest.sources import Source
 from cachewhy.providers.names import known_provider
 from cachewhy.times import elapsed_ms

@@ -8,7 +8,8 @@ from typing import Any
 from cachewhy.calls import Call
 from cachewhy.ingest.apis.bodies import known_fields
 from cachewhy.ingest.formats import langchain
-from cachewhy.ingest.rows import Row, as_dict, dig, parsed
+from cachewhy.ingest.json_values import as_dict, dig, parsed
+from cachewhy.ingest.rows import Row
 
 _PLACE = re.compile(r"(automatic|system|tools|messages)(?:\[(\d+)\])?(?:\.content\[(\d+)\])?")
 _REPEATED = (
@@ -18,7 +19,7 @@ _REPEATED = (
 
 
 def span_body(attributes: dict[str, Any], call: Call, long_lived: set[str]) -> dict[str, Any] | None:
-    """`long_lived` carries from span to span which of pydantic-ai's markers were last seen to last an hour."""
+    """The body, if the span has messages. `long_lived` remembers which of pydantic-ai's markers last an hour."""
     row = Row(attributes)
     sent, parameters = as_dict(row.get("input.value")), as_dict(row.get("llm.invocation_parameters"))
     if dig(sent, "messages", 0, "role") or (sent.get("model") and (sent.get("input") or sent.get("contents"))):

@@ -12,9 +12,9 @@ _LABELS = ("label", "conversation", "agent", "team", "end_user", "project", "tag
 _OF_THE_USAGE = ("long_write_tokens", "tier", "first_token_ms")
 
 
-def with_outer_details(calls: pl.DataFrame, parents: dict[str, str], format_name: str) -> pl.DataFrame:
+def with_outer_details(calls: pl.DataFrame, parents: dict[str, str]) -> pl.DataFrame:
     """Give each call what it lacks from the span around it, since only the innermost span will be kept."""
-    places = _outer_places(calls, parents, format_name)
+    places = _outer_places(calls, parents)
     if not places.count():
         return calls
 
@@ -32,23 +32,18 @@ def with_outer_details(calls: pl.DataFrame, parents: dict[str, str], format_name
     )
 
 
-def with_shared_usage(calls: pl.DataFrame, format_name: str) -> pl.DataFrame:
+def with_shared_usage(calls: pl.DataFrame) -> pl.DataFrame:
     """Two tracers may each write a span for one response. Whichever is kept gets the details of both."""
-    is_own = c("format") == format_name
-    if not calls.select(c("request_id").filter(is_own).is_duplicated().any()).item():
+    if not calls["request_id"].is_duplicated().any():
         return calls
-    shared = (
-        c(name).fill_null(pl.when(is_own).then(c(name).drop_nulls().first().over("request_id")))
-        for name in _OF_THE_USAGE
-    )
-    learnt = is_own & c("long_write_tokens").is_null() & (c("long_write_tokens").count().over("request_id") > 0)
+    shared = (c(name).fill_null(c(name).drop_nulls().first().over("request_id")) for name in _OF_THE_USAGE)
+    learnt = c("long_write_tokens").is_null() & (c("long_write_tokens").count().over("request_id") > 0)
     return calls.with_columns(*shared, flags=pl.when(learnt).then(c("flags") & ~ESTIMATED_PRICE).otherwise("flags"))
 
 
-def _outer_places(calls: pl.DataFrame, parents: dict[str, str], format_name: str) -> pl.Series:
-    """For each row, that of the nearest span above it with the same input count. One with a body comes first."""
-    own = calls.with_row_index().filter(c("format") == format_name)
-    rows = own.select("link", "index", "prompt_tokens", c("blocks").is_not_null()).rows()
+def _outer_places(calls: pl.DataFrame, parents: dict[str, str]) -> pl.Series:
+    """For each call, the row of the nearest span above it with the same input count. One with a body is preferred."""
+    rows = calls.with_row_index().select("link", "index", "prompt_tokens", c("blocks").is_not_null()).rows()
     by_span = {span: rest for span, *rest in rows}
     places: list[int | None] = [None] * len(calls)
     for span, place, tokens, _ in rows:

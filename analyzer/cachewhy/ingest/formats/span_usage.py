@@ -3,13 +3,14 @@
 import re
 
 from cachewhy.calls import EXCLUDES, UNCLEAR, Call
+from cachewhy.ingest.apis.responses import call_in
 from cachewhy.ingest.apis.settings import with_setting
 from cachewhy.ingest.apis.usage import exclusive, first, inclusive, reconciled, tier_named
 from cachewhy.ingest.completion import end_user_named
 from cachewhy.ingest.formats import langchain
-from cachewhy.ingest.formats.base import call_in
 from cachewhy.ingest.formats.fields import describe_maker
-from cachewhy.ingest.rows import Row, as_dict
+from cachewhy.ingest.json_values import as_dict
+from cachewhy.ingest.rows import Row
 from cachewhy.providers.clients import client_named
 from cachewhy.providers.names import endpoint, known_provider, provider_of_model
 from cachewhy.providers.rules import Rulebook

@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 
 from xxhash import xxh3_64_hexdigest
 
-from cachewhy.ingest.rows import Row, as_dict, dig, parsed
+from cachewhy.ingest.json_values import as_dict, dig, parsed
+from cachewhy.ingest.rows import Row
 from cachewhy.times import seconds
 
 _SCOPES = ("scope_spans", "instrumentation_library_spans", "scope_logs")
@@ -58,7 +59,7 @@ def _is_a_log_record(row: Row) -> bool:
 
 
 def spans_in(record: dict[str, Any]) -> Iterator[Callable[[], Span]]:
-    """Each is read when called, so that a bad one loses only itself."""
+    """A function for each span in a record. It reads the span when called, so that a bad one loses only itself."""
     row = Row(record)
     if row.has_any("resource_spans", "resource_logs"):  # a whole export, as one line among flat ones
         for resource in row.json("resource_spans", "resource_logs") or ():
@@ -113,7 +114,7 @@ def _span(fields: dict[str, Any], origin: Origin) -> Span:
 
 
 def _library_of(attributes: dict[str, Any]) -> str:
-    """For dumps that name no scope, as the Python SDK's own does."""
+    """The library as its attributes show it, for dumps that name no scope, such as the Python SDK's."""
     named = attributes.get("otel.scope.name")
     return str(named or next((library for key, library in _TELLING_KEYS.items() if key in attributes), ""))
 

@@ -11,17 +11,24 @@ from cachewhy.config import Config
 from cachewhy.ingest.apis.usage import COUNTS, exclusive, first, inclusive
 from cachewhy.ingest.batch import Batch, Tally
 from cachewhy.ingest.formats.base import Format
-from cachewhy.ingest.formats.exchange import is_failure
-from cachewhy.ingest.formats.fields import INPUTS, Columns, columns_in, describe, doubts, flattened, note_missing_labels
+from cachewhy.ingest.formats.fields import (
+    INPUTS,
+    Columns,
+    columns_in,
+    describe,
+    doubts,
+    flattened,
+    is_failure,
+    note_missing_labels,
+)
 from cachewhy.ingest.formats.table_totals import Counted, RunningSum, are_totals, bucket_of, is_doubtful, period_seconds
 from cachewhy.ingest.rows import Row
 from cachewhy.ingest.sources import Source
-from cachewhy.times import elapsed_ms, seconds
+from cachewhy.times import DAY, HOUR, MINUTE, elapsed_ms, seconds
 from cachewhy.words import shortened
 
 _MOST_DOUBTS = 3
 _COUNTS = (*INPUTS, *COUNTS[1:])
-_MINUTE, _HOUR, _DAY = 60, 3600, 86_400
 _HOUR_OF_THE_DAY = re.compile(r"([01]?\d|2[0-3])(:00){0,2}")
 _ASK = (
     "it cannot be told whether its input count includes the cached tokens. Pass --input-includes-cache if it does "
@@ -43,15 +50,7 @@ _IS_A_COUNT = re.compile(r"\d[\d,. ']*")
 class Table(Format):
     name = "table"
     resumes = False  # any row may be the one that shows what the input count means
-    combined_columns = (
-        "format",
-        "source_file",
-        "provider",
-        "convention",
-        "prompt_tokens",
-        "read_tokens",
-        "write_tokens",
-    )
+    combined_columns = ("source_file", "provider", "convention", "prompt_tokens", "read_tokens", "write_tokens")
 
     def __init__(self, batch: Batch, source: Source) -> None:
         super().__init__(batch, source)
@@ -126,8 +125,8 @@ class Table(Format):
 
     @staticmethod
     def combine(calls: pl.DataFrame, links: dict[str, str], tallies: list[Tally]) -> pl.DataFrame:
-        """Settle by file and provider, as a home-made log often copies each provider's own count into one column."""
-        is_open = (pl.col("format") == Table.name) & pl.col("convention").is_not_null()
+        """Settle whether the input count includes the cache. It goes by file and provider, as a column may mix both."""
+        is_open = pl.col("convention").is_not_null()
         includes, excludes = (
             (pl.col("convention") == shown).sum().over("source_file", "provider") for shown in (INCLUDES, EXCLUDES)
         )
@@ -150,15 +149,15 @@ def _describe(call: Call, row: Row, has: Columns) -> None:
         call.started_at = seconds(f"{row.text('date') or ''} {clock}")
     else:
         call.started_at = row.time(*timestamp)
-    if "hour" in row.fields and call.started_at and not call.started_at % _DAY:
+    if "hour" in row.fields and call.started_at and not call.started_at % DAY:
         hour = _HOUR_OF_THE_DAY.fullmatch(row.text("hour") or "")
-        call.started_at += int(hour[1]) * _HOUR if hour else 0
+        call.started_at += int(hour[1]) * HOUR if hour else 0
     if not call.duration_ms and "ended_at" in has:
         call.duration_ms = elapsed_ms(call.started_at, row.time_if_any(*has["ended_at"]))
 
 
 def _add_reasoning(call: Call, given: int, row: Row, has: Columns) -> None:
-    """Only the row's total shows that its output count leaves the reasoning out, as Gemini's does."""
+    """Add the reasoning to the output if the row's total shows that it was left out, as at Gemini."""
     output = (call.output_tokens or 0) + (row.count(*has["reasoning_tokens"]) or 0)
     if row.count(*has.get("total_tokens", ())) in (given + output, call.prompt_tokens + output):
         call.output_tokens = output
@@ -167,7 +166,7 @@ def _add_reasoning(call: Call, given: int, row: Row, has: Columns) -> None:
 def _may_be_a_total(call: Call, row: Row, has: Columns) -> bool:
     if not _is_a_count(requests := row.get(*has["requests"])) and type(requests) not in (float, type(None)):
         return False
-    return not is_doubtful(call, has) or bool(call.started_at and not call.started_at % _MINUTE)
+    return not is_doubtful(call, has) or bool(call.started_at and not call.started_at % MINUTE)
 
 
 def _convention(call: Call, given: int, row: Row, has: Columns, is_named_inclusive: bool) -> str:
@@ -195,7 +194,7 @@ def _is_a_count(value: object) -> bool:
 
 
 def _has_plain_counts(row: Row) -> bool:
-    """Two counts under plain names. One alone could be anything."""
+    """Whether it has an input and an output count under plain names. One alone could be anything."""
     return all(any(_is_a_count(row.fields.get(name)) for name in names) for names in (_PLAIN_INPUTS, _PLAIN_OUTPUTS))
 
 

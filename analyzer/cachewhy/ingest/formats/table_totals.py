@@ -15,9 +15,9 @@ from cachewhy.calls import INCLUDES, Bucket, Call
 from cachewhy.ingest.formats.fields import Columns
 from cachewhy.ingest.rows import Row, folded
 from cachewhy.providers.names import provider_of_model
+from cachewhy.times import DAY, HOUR, MINUTE
 
-_MINUTE, _HOUR, _DAY = 60, 3600, 86_400
-_CLOCK_CHANGE = _HOUR  # by which a local day can be shorter or longer
+_CLOCK_CHANGE = HOUR  # by which a local day can be shorter or longer
 _NOT_LABELS = ("timestamp", "ended_at", "model", "provider", "service", "scope", "api_key", "id")
 _ALWAYS_LABELS = ("team", "end_user", "project", "agent", "template", "route")  # also where they hold numbers
 _IS_A_LABEL = re.compile(r"(?!\d{4}-\d\d-\d\d)(?!(US[D$]|N/A|null)$).*[^\W\d_]", re.IGNORECASE)  # no time or amount
@@ -47,10 +47,10 @@ class RunningSum:
 
 
 def are_totals(rows: list[Counted], has_other_rows: bool) -> bool:
-    """A table in which every row counts one call is of totals only if all of them start on the hour, with no id."""
+    """They are if one of them counts several calls, or if all start on the hour and none has an id."""
     if has_other_rows:  # so these begin on the minute by chance
         rows = [one for one in rows if not is_doubtful(one.call, one.columns)]
-    is_on_the_hour = all(one.call.started_at and not one.call.started_at % _HOUR for one in rows)
+    is_on_the_hour = all(one.call.started_at and not one.call.started_at % HOUR for one in rows)
     has_ids = any(one.call.request_id for one in rows)
     return (bool(rows) and is_on_the_hour and not has_ids) or any((one.requests or 0) > 1 for one in rows)
 
@@ -65,21 +65,21 @@ def period_seconds(starts: Collection[float]) -> int | None:
     first = min(starts)
     step = math.gcd(*(round(start - first) for start in starts))
     if not step:
-        return _HOUR if first % _DAY else _DAY
+        return HOUR if first % DAY else DAY
     least_gap = min(later - earlier for earlier, later in pairwise(sorted(starts)))
-    if all(datetime.fromtimestamp(start, UTC).day == 1 for start in starts) and least_gap > 27 * _DAY:
+    if all(datetime.fromtimestamp(start, UTC).day == 1 for start in starts) and least_gap > 27 * DAY:
         return None
-    if step == 7 * _DAY and len(starts) > 2:
+    if step == 7 * DAY and len(starts) > 2:
         return step
-    if least_gap >= _DAY - _CLOCK_CHANGE and len({start % _DAY for start in starts}) <= 2:
-        return _DAY
-    return max(_MINUTE, math.gcd(step, _HOUR))
+    if least_gap >= DAY - _CLOCK_CHANGE and len({start % DAY for start in starts}) <= 2:
+        return DAY
+    return max(MINUTE, math.gcd(step, HOUR))
 
 
 def bucket_of(one: Counted, start: float, seconds: int | None) -> Bucket:
     call, month = one.call, datetime.fromtimestamp(start, UTC)
     end = one.row.time(*one.columns.get("ended_at", ()))
-    end = end or start + (seconds or monthrange(month.year, month.month)[1] * _DAY)
+    end = end or start + (seconds or monthrange(month.year, month.month)[1] * DAY)
     prompt = one.given_tokens if call.convention == INCLUDES else call.prompt_tokens
     counts = (prompt, call.read_tokens, call.write_tokens, call.long_write_tokens, call.output_tokens)
     provider = call.provider or provider_of_model(call.model) or "unknown"
@@ -90,7 +90,7 @@ def bucket_of(one: Counted, start: float, seconds: int | None) -> Bucket:
 
 
 def _labels(one: Counted) -> str | None:
-    """Any other column with a word in it may be what the table is grouped by. Only hashes are kept."""
+    """Hashes of the row's other columns that hold words, as the table may be grouped by any of them."""
     own = {folded(key) for field in _NOT_LABELS for key in one.columns.get(field, ())}
     named = {folded(key) for field in _ALWAYS_LABELS for key in one.columns.get(field, ())}
     found = {

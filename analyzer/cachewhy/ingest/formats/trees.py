@@ -7,11 +7,10 @@ import polars as pl
 SPAN_COLUMNS = pl.Schema(dict.fromkeys(("span", "parent", "request_id", "source_file"), pl.String))
 
 
-def innermost(calls: pl.DataFrame, parents: dict[str, str], format_name: str) -> pl.DataFrame:
-    """Drop a format's calls that have another of its calls below them. A call's `link` is its span."""
-    is_own = pl.col("format") == format_name
-    above = _above(calls.filter(is_own)["link"].drop_nulls(), parents)
-    return calls.filter(~(is_own & pl.col("link").is_in(above.implode())).fill_null(False))
+def innermost(calls: pl.DataFrame, parents: dict[str, str]) -> pl.DataFrame:
+    """Drop the calls that have another below them. A call's `link` is its span."""
+    above = _above(calls["link"].drop_nulls(), parents)
+    return calls.filter(~pl.col("link").is_in(above.implode()).fill_null(False))
 
 
 def spans_of(calls: pl.DataFrame, parents: dict[str, str], logs: dict[str, str]) -> pl.DataFrame:
