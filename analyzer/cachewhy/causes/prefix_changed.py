@@ -107,7 +107,8 @@ def _has_several_tool_sets(calls: Sequence[Judged]) -> bool:
 def _advise_on_history(evidence: Evidence) -> str:
     if evidence.is_inferred:
         return (
-            "Keep tools, instructions and earlier messages the same between calls. Log request bodies to see the place."
+            "Keep tools, instructions and earlier messages the same between calls. The saving is an upper bound, as "
+            "counts do not show whether old turns were dropped. Log request bodies to see the place."
         )
     if evidence.verdict.change == "history_truncated":
         return "Keep the history and only append. When it must shrink, drop many turns at once, not one per request."

@@ -44,9 +44,10 @@ def template_with(stored: Connection, wording: int) -> str | None:
 def wordings_apart_from(stored: Connection, template_ids: list[str]) -> list[int]:
     """The latest wording of each other template, unless one of these templates has sent it too."""
     rows = stored.rows(
-        """select arg_max(wording, call_no) from internal.calls
-        where wording is not null and not list_contains($ids::varchar[], template_id) group by template_id
-        except select wording from internal.calls where list_contains($ids::varchar[], template_id)""",
+        """with these as (select unnest($ids::varchar[]) as template_id)
+        select arg_max(wording, call_no) from internal.calls anti join these using (template_id)
+        where wording is not null group by template_id
+        except select wording from internal.calls semi join these using (template_id)""",
         ids=template_ids,
     )
     return [wording for (wording,) in rows]
