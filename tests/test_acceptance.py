@@ -36,6 +36,7 @@ def test_it_comes_back_when_it_ends(tool, accepted, night):  # noqa: F811
         store.rows("update internal.acceptances set ends_at = ends_at - 31 * 86400")
     (alert,) = night()
     assert "Its acceptance has ended" in alert["text"]
+    assert 'accepted="false"' in tool.cli("report", "--format", "prometheus").stdout
 
 
 def test_it_comes_back_when_it_grows_much_dearer(accepted, logs, night):  # noqa: F811

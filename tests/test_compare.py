@@ -6,7 +6,9 @@ import warnings
 
 import pytest
 from nights import DAY, OPENING, day
+from reading import as_csv
 from running import Tool
+from untidy_logs import MILLION, console_row
 
 import cachewhy
 from cachewhy.cli.filters import OPTIONS
@@ -119,6 +121,15 @@ def test_usage_exports_tell_what_they_can(tool, later, drivers):
     total = {"model": "gpt-4o", "requests": 500, "prompt_tokens": 1_000_000, "cached_tokens": 800_000}
     tool.feed([total | {"date": "2026-12-01"}, total | {"date": "2026-12-02"} | later])
     assert {row["driver"] for row in compared(tool) if row["change_usd"]} == drivers
+
+
+def test_an_export_without_request_counts_has_no_prompt_size(tool):
+    export = tool.folder / "usage.csv"
+    export.write_text(
+        as_csv(console_row(1, "key", 9 * MILLION, MILLION), console_row(2, "key", 8 * MILLION, 4 * MILLION))
+    )
+    tool.analyze(export)
+    assert {row["driver"] for row in compared(tool) if row["change_usd"]} == {"volume", "caching"}
 
 
 def test_the_prometheus_file_is_well_formed_and_has_no_prompt_text(two_days):

@@ -17,7 +17,7 @@ from cachewhy.reports.summary import summary
 from cachewhy.reports.terminal import show
 from cachewhy.words import percent, place, usd
 from cachewhy_dashboard.answers.overview import overview
-from cachewhy_dashboard.answers.plan import drawn_plan, plans
+from cachewhy_dashboard.answers.plan import PlanChoice, drawn_plan, plans
 from cachewhy_dashboard.answers.ranking import ranking
 from cachewhy_dashboard.answers.spend import spend
 from cachewhy_dashboard.answers.templates import template_history
@@ -72,7 +72,7 @@ def test_the_pages_the_terminal_and_the_views_agree(database, seed):
     cost = sum(row["cost_usd"] for row in requests.values())
     saving = sum(row["saving_usd"] or 0 for row in findings if row["status"] != "resolved")
     read, prompt = (sum(row[name] for row in requests.values()) for name in ("read_tokens", "prompt_tokens"))
-    planned = plans(database, within, False, None)
+    planned = plans(database, PlanChoice(within))
     today, with_plan, floor, _ = plan_totals(planned.templates)
 
     parts, bars = (sum(one.cost_usd for one in some) for some in (spent.parts, spent.bars))
@@ -124,7 +124,7 @@ def test_every_plan_that_changes_a_body_is_drawn_whole(database):
         within = Selection(template_id=(template_id,))
         with database.reading(within) as stored:
             ranked = ranking(stored)
-        found = plans(database, within, False, None)
+        found = plans(database, PlanChoice(within))
         drawn += filter(None, [drawn_plan(database, found.saved, ranked, None)])
     assert len(drawn) >= 3
     for one in drawn:
@@ -140,7 +140,7 @@ def test_a_period_has_its_own_example_and_each_edit_its_real_time(tool):
         with database.reading(within) as stored:
             ranked, times[within] = ranking(stored), template_history(stored).versions[-1]["started_at"].timestamp()
     assert list(times.values()) == [START + 30 * 30] * 2
-    drawn = drawn_plan(database, plans(database, within, False, None).saved, ranked, None)
+    drawn = drawn_plan(database, plans(database, PlanChoice(within)).saved, ranked, None)
     assert drawn.request["request_id"] == ranked.findings[0]["example_request_id"]
     assert within.since <= drawn.request["started_at"].timestamp() < within.until
 

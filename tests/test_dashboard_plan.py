@@ -5,11 +5,14 @@ import shutil
 
 from browsing import download, visit
 from playwright.sync_api import expect
+from untidy_logs import RULES, START
 
 from benchmarks.browser import served
 from cachewhy.config import Config
 from cachewhy.facade import EVERYTHING, Database, Selection
 from cachewhy.words import usd
+from cachewhy_samples.provider import Sent, exchanges
+from cachewhy_samples.writing import Writer, cached, claude, said
 
 
 def parsed(plan_file):
@@ -41,11 +44,29 @@ def test_a_finding_leads_to_its_plan_and_the_file_that_applies_it(page, app, dem
     expect(page.locator(".notice")).to_have_text(markers_only.templates[0].verdict)
 
 
+def test_a_step_that_changes_behaviour_is_marked_and_its_tokens_are_drawn(page, tool):
+    writer, sent = Writer("window"), []
+    for run in range(12):
+        turns = [said(("user", "assistant")[n % 2], writer.prose(600)) for n in range(19)]
+        for turn in range(10):
+            history = turns[max(0, 2 * turn - 8) : 2 * turn + 1]
+            body = claude([cached(RULES)], history, cache_control={"type": "ephemeral"})
+            sent.append(Sent(START + 310 * run + 30 * turn, body, {"template": "chat"}))
+    tool.feed(exchanges(sent))
+    assert "keep-history" in tool.value("select steps from findings where rank = 1")
+    with served(tool.db) as address:
+        visit(page, f"{address}/plan")
+        expect(page.locator(".plan-step").first).to_contain_text("needs a change in your application")
+        reads = page.locator(".bars .read + b").all_inner_texts()
+    today, planned = (int(text.replace(",", "")) for text in reads)
+    assert tool.value("select sum(read_tokens) from requests") == today < planned
+
+
 def test_all_plans_are_listed_and_download_as_one_file(page, app, demo):
     found = Database(demo.db).plan(EVERYTHING, Config())
     visit(page, f"{app}/plan?template=all")
     expect(page.locator(".plans td:last-child")).to_have_text([one.verdict for one in found.templates])
-    assert parsed(download(page, "Download the plan").read_text()) == parsed(found.saved.as_json())
+    assert parsed(download(page, "Download all plans").read_text()) == parsed(found.saved.as_json())
 
 
 def test_a_what_if_is_named_and_stays_when_the_template_is_switched(page, app):

@@ -17,6 +17,7 @@ from untidy_logs import (
 from benchmarks.browser import served, wait_until_drawn
 from cachewhy.jobs import uploads
 from cachewhy.store.database import writing
+from cachewhy_dashboard.answers.catalogue import MOST_CHOICES
 from cachewhy_samples.provider import Sent, exchanges
 from cachewhy_samples.writing import cached, claude, clock, said, write_log
 
@@ -177,6 +178,25 @@ def test_a_phone_gets_whole_words_and_a_map_that_fits(page, site, untidy):
     card = page.locator(".card.map").bounding_box()
     for box in (flag.bounding_box() for flag in page.locator(".map .flag").all()):
         assert card["x"] <= box["x"] and box["x"] + box["width"] <= card["x"] + card["width"] <= 390
+
+
+def test_a_phone_needs_no_sideways_scrolling(page, site):
+    page.set_viewport_size({"width": 390, "height": 800})
+    for path in ("templates?template=edited", "plan?template=all", "divergence?service=cut", "conversation", "spend"):
+        visit(page, f"{site}/{path}")
+        hidden = page.locator(".cw .table").evaluate_all("all => all.map(one => one.scrollWidth - one.clientWidth)")
+        assert set(hidden) == {0}, path
+
+
+def test_a_template_that_no_list_holds_is_typed_in_by_name(page, tool):
+    tool.feed(counted_call(n, plain=10 + n, template=f"job {n:04}") for n in range(MOST_CHOICES + 1))
+    with served(tool.db) as address:
+        visit(page, f"{address}/templates")
+        box = page.get_by_test_id("stSidebar").get_by_role("combobox", name="Template")
+        unlisted = tool.value("select name from templates order by template_id desc limit 1")
+        box.fill(unlisted)
+        page.get_by_role("option", name=f"Add: {unlisted}").click()
+        expect(page.locator("td.name")).to_have_text([unlisted])
 
 
 def test_spend_is_broken_down_and_a_row_filters(page, site, untidy):

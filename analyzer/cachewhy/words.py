@@ -4,6 +4,7 @@ import re
 from datetime import UTC, datetime
 
 UNKNOWN = "n/a"
+LEAST_USD = 0.00005  # the least that `usd` does not show as $0.00
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
 QUOTED = re.compile(r"""(?s)\s['"].*['"]""")  # how a message gives a log's own text
 QUOTE_LEFT_OUT = " (text left out)"
@@ -35,8 +36,16 @@ def plain(value: object) -> str:
 def usd(amount: float | None) -> str:
     if amount is None:
         return UNKNOWN
-    digits = 4 if 0.00005 <= abs(amount) < 0.01 else 2
+    digits = 4 if LEAST_USD <= abs(amount) < 0.01 else 2
     return f"{'-' if round(amount, digits) < 0 else ''}${abs(amount):,.{digits}f}"
+
+
+def signed_usd(amount: float) -> str:
+    return "+" * (amount >= LEAST_USD) + usd(amount)
+
+
+def usd_a_day(amount: float) -> str:
+    return f"{'under $0.01' if 0 < amount < LEAST_USD else usd(amount)} a day"
 
 
 def percent(ratio: float | None) -> str:

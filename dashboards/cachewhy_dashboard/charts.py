@@ -38,7 +38,9 @@ _GAP_TICKS = {
     3600: "1 h",
     21_600: "6 h",
     86_400: "1 day",
+    30 * 86_400: "30 days",
 }
+_COUNTS: Spec = {"tickCount": 4, "tickMinStep": 1, "labelExpr": "format(datum.value, '~s')"}
 
 
 def step_note(seconds: int) -> str:
@@ -52,13 +54,13 @@ def tokens_over_time(steps: list[Row], seconds: int) -> None:
         below = 0
         for kind, column in _KINDS.items():
             bar = {"kind": kind, "tokens": step[column], "below": below, "above": below + step[column]}
-            values.append(_at(step["at"]) | bar | {"until": _ms(step["at"] + timedelta(seconds=0.86 * seconds))})
+            values.append(_at(step["at"]) | bar | {"until": _bar_end(step["at"], seconds)})
             below += step[column]
     scale = {"domain": list(_KINDS), "range": [_GREEN, _AMBER, _GREY]}
     encoding = {
         "x": _steps_axis(steps[0]["at"], steps[-1]["at"], seconds),
         "x2": {"field": "until"},
-        "y": {"field": "above", "type": "quantitative", "title": None, "axis": {"format": "~s", "tickCount": 4}},
+        "y": {"field": "above", "type": "quantitative", "title": None, "axis": _COUNTS},
         "y2": {"field": "below"},
         "color": {"field": "kind", "scale": scale, "legend": {"orient": "top", "title": None, "offset": 4}},
         "tooltip": [_WHEN, {"field": "kind", "title": "Input"}, {"field": "tokens", "title": "Tokens", "format": ","}],
@@ -71,7 +73,7 @@ def spend_over_time(bars: list[Bar], names: list[str], seconds: int) -> None:
     for bar in bars:
         below = stacked[bar.at]
         stacked[bar.at] += bar.cost_usd
-        shape = {"below": below, "above": stacked[bar.at], "until": _ms(bar.at + timedelta(seconds=0.86 * seconds))}
+        shape = {"below": below, "above": stacked[bar.at], "until": _bar_end(bar.at, seconds)}
         words = {"name": names[bar.part], "cost": usd(bar.cost_usd), "colour": PART_COLOURS[bar.part]}
         values.append(_at(bar.at) | shape | words)
     dollars = "$.2f" if 0.05 <= max(stacked.values()) < 5 else "$,~f"  # whole cents, where the ticks are those
@@ -87,18 +89,26 @@ def spend_over_time(bars: list[Bar], names: list[str], seconds: int) -> None:
 
 
 def hit_ratio_over_time(history: TemplateHistory) -> None:
-    ratios = [_at(step["at"]) | {"ratio": step["hit_ratio"]} for step in history.steps]
+    """A point stands in the middle of its step. The line is dotted across steps with no calls."""
+    ratios, length, run, previous = [], timedelta(seconds=history.step_seconds), 0, history.steps[0]["at"]
+    for step in history.steps:
+        run += step["at"] - previous > length
+        previous = step["at"]
+        ratios.append(_at(previous) | {"at": _ms(previous + length / 2), "ratio": step["hit_ratio"], "run": run})
     streaks = [_at(s["started_at"]) | {"until": _ms(s["ended_at"])} for s in history.streaks if s["started_at"]]
     # The first version of a period began with it, or before it.
     versions = [_at(v["started_at"]) | {"name": f"Version {v['version']}"} for v in history.versions[1:]]
-    ratio = {"field": "ratio", "type": "quantitative", "title": None, "scale": {"domain": [0, 1]}}
+    ratio: Spec = {"field": "ratio", "type": "quantitative", "title": None, "scale": {"domain": [0, 1]}}
+    ratio["axis"] = {"format": "%", "tickCount": 4}
     layers = [
         _layer(streaks, {"type": "rect", "color": _RED, "opacity": 0.1}, x=_TIME, x2={"field": "until"}),
+        _layer(ratios, {"type": "line", "color": _INDIGO, "strokeDash": [1, 4], "strokeWidth": 1.5}, x=_TIME, y=ratio),
         _layer(
             ratios,
-            {"type": "line", "color": _INDIGO, "point": {"size": 16, "color": _INDIGO}},
+            {"type": "line", "color": _INDIGO, "point": {"size": 30, "color": _INDIGO}},
             x=_TIME,
-            y=ratio | {"axis": {"format": "%", "tickCount": 4}},
+            y=ratio,
+            detail={"field": "run"},
             tooltip=[_WHEN, {"field": "ratio", "title": "Hit ratio", "format": ".1%"}],
         ),
         *_marks(versions, _TIME),
@@ -121,7 +131,7 @@ def gaps(ranges: list[Row], lifetime: float) -> None:
         {"type": "rect"},
         x=x,
         x2={"field": "until"},
-        y={"field": "requests", "type": "quantitative", "title": None, "axis": {"format": "~s", "tickCount": 3}},
+        y={"field": "requests", "type": "quantitative", "title": None, "axis": _COUNTS},
         y2={"datum": 0},
         color={"condition": {"test": "datum.is_late", "value": _AMBER}, "value": _GREEN},
         tooltip=[{"field": "gap", "title": "Gap"}, {"field": "requests", "title": "Requests", "format": ","}],
@@ -135,6 +145,11 @@ def _steps_axis(first_step: datetime, last_step: datetime, seconds: int) -> Spec
     first, last = _ms(first_step), _ms(last_step) + 1000 * seconds
     margin = max(0, _LEAST_STEPS * 1000 * seconds - (last - first)) / 2
     return _TIME | {"scale": {"type": "utc", "domain": [first - margin, last + margin]}}
+
+
+def _bar_end(start: datetime, seconds: int) -> float:
+    """Short of the step's end, to leave a gap before the next bar."""
+    return _ms(start) + 860 * seconds
 
 
 def _marks(values: list[Row], x: Spec) -> list[Spec]:

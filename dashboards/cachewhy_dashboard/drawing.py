@@ -11,7 +11,7 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
 from cachewhy import words
-from cachewhy.facade.pages import CAUSES, STREAKS, WHAT, signed_usd, uploads
+from cachewhy.facade.pages import CAUSES, HABITS, STREAKS, WHAT, uploads
 from cachewhy_dashboard import address, data
 from cachewhy_dashboard.characters import visible
 
@@ -102,10 +102,10 @@ _environment = Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_WORDS = ("usd", "percent", "number", "counted", "moment", "spoken", "plain")
+_WORDS = ("usd", "signed_usd", "usd_a_day", "percent", "number", "counted", "moment", "spoken", "plain")
 _environment.filters |= {name: getattr(words, name) for name in _WORDS}
 _environment.filters |= {"template_name": template_name, "file_name": uploads.shown_name, "trend_image": _trend_image}
-_environment.filters |= {"with_code": _with_code, "visible": visible, "signed_usd": signed_usd}
+_environment.filters |= {"with_code": _with_code, "visible": visible}
 _environment.globals |= {"link": address.link, "here": address.here, "request_links": address.request_links}
-_environment.globals |= {"place": words.place, "period": words.period}
-_environment.globals |= {"CAUSES": CAUSES, "SIGNS": _SIGNS, "STREAKS": STREAKS, "WHAT": WHAT}
+_environment.globals |= {"place": words.place, "period": words.period, "LEAST_USD": words.LEAST_USD}
+_environment.globals |= {"CAUSES": CAUSES, "HABITS": HABITS, "SIGNS": _SIGNS, "STREAKS": STREAKS, "WHAT": WHAT}

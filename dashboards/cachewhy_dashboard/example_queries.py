@@ -1,7 +1,8 @@
 """Queries to start from, by the question that each answers."""
 
+FOR_CALLS, FOR_EXPORTS = "Which templates waste the most?", "What do the usage exports hold?"
 EXAMPLES = {
-    "Which templates waste the most?": """select name, requests, hit_ratio, cost_usd, wasted_write_usd
+    FOR_CALLS: """select name, requests, hit_ratio, cost_usd, wasted_write_usd
 from templates
 order by wasted_write_usd desc nulls last""",
     "What does each cause cost in tokens?": """select cause, count(*) as requests, sum(lost_tokens) as lost_tokens
@@ -22,7 +23,7 @@ order by day, model""",
 from requests
 order by wasted_write_usd desc nulls last
 limit 50""",
-    "What do the usage exports hold?": """select model, api_key,
+    FOR_EXPORTS: """select model, api_key,
     hit_ratio(read_tokens, prompt_tokens) as hit_ratio, sum(cost_usd) as cost_usd
 from usage_buckets
 group by all

@@ -76,6 +76,9 @@ def split(earlier: list[Spent], later: list[Spent]) -> Split:
             _restore_lost_reads(after, before)
         changes.update(zip(DRIVERS, _effects(before, after), strict=False))
     changes["caching"] = after.avoidable_usd - before.avoidable_usd
+    if not has_requests:  # a prompt then has no size, and only its share of reads and writes can have moved
+        changes["caching"] += changes["prompt_size"]
+        changes["prompt_size"] = 0.0
     # A template that began or ended is all volume. Elsewhere only rounding, or a fee with no tokens, is left.
     changes["price" if before.calls and after.calls else "volume"] += (
         after.cost_usd - before.cost_usd - sum(changes.values())

@@ -86,7 +86,7 @@ def check(
     """
     from cachewhy.config import load_config
     from cachewhy.jobs.check import check_requests
-    from cachewhy.reports.plans import check_document
+    from cachewhy.reports.checks import check_document
 
     result = check_requests(files, db, load_config(config), framework)
     if form == opt.Output.json:

@@ -102,7 +102,7 @@ def explain(
 
     if other:
         changes = Database(db).differences(identifier, other, load_config(config))
-        emit([change.described() for change in changes], explanations.comparison_document(changes), form)
+        emit([change.described() for change in changes], explanations.differences_document(changes), form)
         return
     found = Database(db).explain(identifier, opt.selected(since, until), load_config(config))
     if isinstance(found, TemplateExplanation):

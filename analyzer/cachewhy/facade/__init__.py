@@ -19,7 +19,6 @@ from cachewhy.jobs.report import (
     Timeline,
     avoidable_usd,
     longest_streaks,
-    notes,
     ranked_findings,
     ranked_templates,
     resolved_usd,
@@ -28,6 +27,7 @@ from cachewhy.jobs.report import (
     timeline,
     versions,
 )
+from cachewhy.jobs.report_notes import notes
 from cachewhy.pipeline.outcome import Outcome, Progress
 from cachewhy.store import Row, runs
 from cachewhy.store.acceptances import Acceptance

@@ -1,6 +1,6 @@
 """The part of the facade that only the dashboard needs. It is apart, so that short commands do not load it."""
 
-from cachewhy.causes import CAUSES
+from cachewhy.causes import CAUSES, HABITS
 from cachewhy.causes.prefix_changed import WHAT
 from cachewhy.config import Config, load_config
 from cachewhy.jobs import uploads
@@ -12,19 +12,22 @@ from cachewhy.jobs.side_by_side import side_by_side
 from cachewhy.plans.changes import CHANGES
 from cachewhy.plans.frameworks import framework_named, framework_slugs
 from cachewhy.plans.saved import SavedPlan
-from cachewhy.reports.comparison import driver_phrase, headline, signed_usd
+from cachewhy.reports.comparison import driver_phrase, headline
 from cachewhy.reports.data import as_json
 from cachewhy.reports.explanations import verdict
+from cachewhy.reports.findings import STREAKS
 from cachewhy.reports.plans import plan_totals
 from cachewhy.reports.spreadsheet import write_csv
-from cachewhy.reports.summary import EXPORT_ADVICE, STREAKS, coverage_line
+from cachewhy.reports.summary import EXPORT_ADVICE, coverage_line
 from cachewhy.store import console, schema
+from cachewhy.store.figures import planned_tokens
 from cachewhy.tokens import are_exact_for
 
 __all__ = [
     "CAUSES",
     "CHANGES",
     "EXPORT_ADVICE",
+    "HABITS",
     "STREAKS",
     "WHAT",
     "Config",
@@ -42,10 +45,10 @@ __all__ = [
     "load_config",
     "plan_map",
     "plan_totals",
+    "planned_tokens",
     "prompt_map",
     "schema",
     "side_by_side",
-    "signed_usd",
     "stored_plans",
     "uploads",
     "usual_lifetime_seconds",

@@ -11,7 +11,7 @@ from cachewhy.config import Config
 from cachewhy.divergence.locating import Divergence
 from cachewhy.divergence.requests import changes_between, later_changes
 from cachewhy.errors import ConfigError, InputError
-from cachewhy.jobs.report import longest_streaks, ranked_findings, versions
+from cachewhy.jobs.report import findings_with_streaks, longest_streaks, versions
 from cachewhy.pipeline.examples import diff_for, evidence_of
 from cachewhy.plans.advice import actions_of, shape_of, worded
 from cachewhy.plans.frameworks import find_framework
@@ -120,7 +120,7 @@ def _template(stored: Connection) -> TemplateExplanation:
         raise ConfigError("That template has no calls in this period. Widen --since and --until.")
     return TemplateExplanation(
         templates[0],
-        ranked_findings(stored),
+        findings_with_streaks(stored),
         cause_counts(stored),
         versions(stored),
         longest_streaks(stored),

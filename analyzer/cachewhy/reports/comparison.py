@@ -6,9 +6,8 @@ from collections.abc import Iterable, Iterator
 from cachewhy.analysis.drivers import DRIVERS
 from cachewhy.jobs.comparison import Comparison, DriverChange
 from cachewhy.reports.document import Heading, Paragraph, Part, Table
-from cachewhy.words import percent, period, spoken, usd
+from cachewhy.words import LEAST_USD, percent, period, signed_usd, spoken, usd
 
-_LEAST_USD = 0.00005  # what `usd` still shows
 _LEAST_SHARE = 0.01  # of the largest change, for another to be listed
 # For a fall, and for a rise.
 _PHRASES = {
@@ -32,7 +31,7 @@ def periods_document(found: Comparison, limit: int) -> Iterator[Part]:
     dearest = sorted(groups.items(), key=lambda group: -abs(sum(change.change_usd for change in group[1])))
     rows = [[name, *_by_driver(changes)] for name, changes in (*dearest[:limit], ("All", found.changes))]
     yield Table([found.grouped_by, *DRIVERS, "total"], rows)
-    least = max(_LEAST_USD, _LEAST_SHARE * abs(found.changes[0].change_usd))
+    least = max(LEAST_USD, _LEAST_SHARE * abs(found.changes[0].change_usd))
     if large := [change for change in found.changes if abs(change.change_usd) >= least]:
         yield Heading("Largest changes")
     for change in large[:limit]:
@@ -45,16 +44,18 @@ def periods_document(found: Comparison, limit: int) -> Iterator[Part]:
 
 def headline(found: Comparison) -> str:
     change = found.later_usd - found.earlier_usd
-    if abs(change) < _LEAST_USD:
+    if abs(change) < LEAST_USD:
         return f"Spend stayed at {usd(found.later_usd)}."
     is_rise = change > 0
     share = f" ({percent(abs(change) / found.earlier_usd)})" if found.earlier_usd else ""
     sums = _sums(found.changes)
     driver = max(DRIVERS, key=lambda name: sums[name] / change)
     largest = max((one for one in found.changes if one.driver == driver), key=lambda one: one.change_usd / change)
+    is_one_of_several = any(one.template != largest.template for one in found.changes)
     return (
         f"Spend {'rose' if is_rise else 'fell'} by {usd(abs(change))}{share} to {usd(found.later_usd)}, above all from "
-        f"{driver_phrase(driver, change)} ({signed_usd(sums[driver])}), led by {largest.template}."
+        f"{driver_phrase(driver, change)} ({signed_usd(sums[driver])})"
+        + (f", led by “{largest.template}”." if is_one_of_several else ".")
     )
 
 
@@ -72,7 +73,3 @@ def _sums(changes: Iterable[DriverChange]) -> dict[str, float]:
 def _by_driver(changes: Iterable[DriverChange]) -> list[str]:
     sums = _sums(changes).values()
     return [signed_usd(amount) for amount in (*sums, sum(sums))]
-
-
-def signed_usd(amount: float) -> str:
-    return "+" * (amount >= _LEAST_USD) + usd(amount)

@@ -6,12 +6,10 @@ from cachewhy.divergence.locating import Divergence
 from cachewhy.jobs.explanation import RequestExplanation, TemplateExplanation
 from cachewhy.plans.changes import CHANGES
 from cachewhy.reports.document import Column, Contrast, Heading, Paragraph, Part, table
-from cachewhy.reports.summary import causes_table, findings
+from cachewhy.reports.findings import causes_table, findings
 from cachewhy.store import Row
 from cachewhy.tokens import are_exact_for, token_at
-from cachewhy.words import counted, moment, number, percent, period, place, plain, spoken, usd
-
-_NEGLIGIBLE_USD = 5e-5
+from cachewhy.words import LEAST_USD, counted, moment, number, percent, period, place, plain, spoken, usd
 
 
 def request_document(explained: RequestExplanation) -> Iterator[Part]:
@@ -73,13 +71,8 @@ def template_document(explained: TemplateExplanation) -> Iterator[Part]:
     if explained.versions:
         yield Heading("Versions")
     for version in explained.versions:
-        edit = (
-            f" Changed in {version['path']}."
-            if version["path"]
-            else f" The {version['change']} changed."
-            if version["change"]
-            else ""
-        )
+        edit = f" The {version['change']} changed." if version["change"] else ""
+        edit = f" Changed in {version['path']}." if version["path"] else edit
         varies = " It differs from call to call." if version["is_changing"] else ""
         figures = f"{counted(version['requests'], 'request')}, hit ratio {percent(version['hit_ratio'])}"
         yield Paragraph(
@@ -97,7 +90,7 @@ def template_document(explained: TemplateExplanation) -> Iterator[Part]:
         yield table(explained.streaks, columns | {"Wasted": ("wasted_write_usd", usd)}, text_columns=2)
 
 
-def comparison_document(changes: list[Divergence]) -> Iterator[Part]:
+def differences_document(changes: list[Divergence]) -> Iterator[Part]:
     if not changes:
         yield Paragraph("The prompts, models, settings and markers are identical.")
     for change in changes:
@@ -107,7 +100,7 @@ def comparison_document(changes: list[Divergence]) -> Iterator[Part]:
 def whatif_document(rows: list[Row], limit: int) -> Iterator[Part]:
     starts, ends = ([row[key] for row in rows if row[key]] for key in ("first_at", "last_at"))
     yield Heading(f"What if: {period(min(starts, default=None), max(ends, default=None))}", 1)
-    effective = [row for row in rows if abs(row["saving_usd"] or 0) >= _NEGLIGIBLE_USD]
+    effective = [row for row in rows if abs(row["saving_usd"] or 0) >= LEAST_USD]
     changes = dict.fromkeys(row["change"] for row in rows)
     for change in changes:
         own = [row for row in rows if row["change"] == change]
@@ -138,7 +131,7 @@ def whatif_document(rows: list[Row], limit: int) -> Iterator[Part]:
 def verdict(change: str, saving_usd: float | None) -> str:
     if saving_usd is None:
         return "cannot be judged: the log lacks a price, times or request bodies."
-    if abs(saving_usd) < _NEGLIGIBLE_USD:
+    if abs(saving_usd) < LEAST_USD:
         return "makes no difference."
     if change == "no-caching" and saving_usd > 0:
         return f"saves {usd(saving_usd)}: caching costs more than it saves."

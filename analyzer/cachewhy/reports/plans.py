@@ -1,11 +1,10 @@
-"""The answers of `plan` and `check`, as documents."""
+"""The answer of `plan`, as a document."""
 
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
-from cachewhy.checks.results import CheckResult, headline
 from cachewhy.reports.document import Contrast, Heading, Paragraph, Part, Table
-from cachewhy.words import counted, number, period, usd
+from cachewhy.words import counted, number, period, usd, usd_a_day
 
 if TYPE_CHECKING:
     from cachewhy.jobs.plan import TemplatePlan
@@ -38,7 +37,7 @@ def plan_document(plans: "list[TemplatePlan]", markers_only: bool, limit: int) -
     changed, others = [one for one in plans if one.steps], [one for one in plans if not one.steps]
     for rank, one in enumerate(changed[:limit], 1):
         yield Heading(f"{rank}. {one.template}", 3)
-        daily = "" if one.saving_usd_per_day is None else f" ({usd(one.saving_usd_per_day)} a day)"
+        daily = "" if one.saving_usd_per_day is None else f" ({usd_a_day(one.saving_usd_per_day)})"
         figures = f"today {usd(one.cost_usd)} · with the plan {usd(one.plan_cost_usd)} · floor {usd(one.floor_usd)}"
         yield Paragraph(
             f"· {figures} · {counted(one.requests, 'request')} · {one.template_id}",
@@ -65,23 +64,3 @@ def plan_document(plans: "list[TemplatePlan]", markers_only: bool, limit: int) -
         "quite reaches. Save the plan with --save, and rewrite requests by it with `cachewhy apply`.",
         is_aside=True,
     )
-
-
-def check_document(result: CheckResult) -> Iterator[Part]:
-    daily = [fault.usd_per_day for fault in result.faults if fault.usd_per_day is not None]
-    yield Heading("Prompt cache check")
-    yield Paragraph(f"About {usd(sum(daily))} a day at today's traffic." if daily else "", lead=headline(result))
-    for fault in result.faults:
-        yield Heading(f"{fault.cause}{f' in {fault.template}' if fault.template else ''}", 3)
-        cost = "" if fault.usd_per_day is None else f" · about {usd(fault.usd_per_day)} a day"
-        place = f"{fault.path} · " if fault.path else ""
-        yield Paragraph(f"{place}{counted(fault.requests, 'request')}, such as {fault.origin}{cost}", is_aside=True)
-        yield Paragraph(fault.summary)
-        if fault.was is not None and fault.now is not None:
-            yield Contrast(("was", "now"), (fault.was, fault.now), fault.caret)
-        yield Paragraph(fault.fix, lead="Fix:")
-        if fault.fix_before and fault.fix_after:
-            yield Contrast(("before", "after"), (fault.fix_before, fault.fix_after))
-    if result.notes:
-        yield Heading("Notes")
-        yield from map(Paragraph, result.notes)

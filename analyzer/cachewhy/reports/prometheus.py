@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from cachewhy.jobs.report import Report
+from cachewhy.reports.findings import is_accepted
 from cachewhy.words import printable
 
 _MEANINGS = {
@@ -39,9 +40,7 @@ def as_prometheus(report: Report) -> str:
         return _Series({"template_id": row["template_id"], "template": names[row["template_id"]], **labels}, row)
 
     findings = [
-        of_template(
-            row, finding_id=row["finding_id"], cause=row["cause"], accepted=str(bool(row["acceptance"])).lower()
-        )
+        of_template(row, finding_id=row["finding_id"], cause=row["cause"], accepted=str(is_accepted(row)).lower())
         for row in report.findings
         if row["status"] != "resolved"
     ]

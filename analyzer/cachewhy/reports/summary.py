@@ -3,24 +3,24 @@
 from collections.abc import Iterator
 
 from cachewhy.jobs.report import Report, avoidable_usd, resolved_usd
-from cachewhy.reports.document import Chart, Column, Contrast, Heading, Paragraph, Part, Table, table
-from cachewhy.store import Row
-from cachewhy.store.acceptances import Acceptance
-from cachewhy.store.figures import CauseCount, Coverage, Totals, UsageExports
+from cachewhy.reports.document import Chart, Column, Heading, Paragraph, Part, table
+from cachewhy.reports.findings import causes_table, findings
+from cachewhy.store.figures import Coverage, Totals, UsageExports
 from cachewhy.store.selection import DIMENSIONS
 from cachewhy.words import counted, moment, number, percent, period, plain, usd
 
-STREAKS = {
-    "creation_only": "wrote the cache and read nothing",
-    "stalled": "read no more than the one before and wrote in vain",
-    "no_read": "were long enough to cache and read nothing",
-}
 EXPORT_ADVICE = (
-    "An aggregate export shows where cache money goes, but not why. Log each call's usage to get streaks and unread "
+    "A usage export shows where cache money goes, but not why. Log each call's usage to get streaks and unread "
     "writes, and its request body to get the diverging token (docs/recording.md)."
 )
-_NO_FINDINGS = "None: no recurring miss that a change of yours would cure."
 _NOTABLE_PENDING_SHARE = 0.1
+_SPENDING: dict[str, Column] = {
+    "Requests": ("requests", number),
+    "Hit ratio": ("hit_ratio", percent),
+    "Cost": ("cost_usd", usd),
+    "Wasted": ("wasted_write_usd", usd),
+    "Avoidable": ("avoidable_usd", usd),
+}
 _USAGE: dict[str, Column] = {
     "Input tokens": ("prompt_tokens", number),
     "Hit ratio": ("hit_ratio", percent),
@@ -64,74 +64,12 @@ def summary(report: Report, limit: int, chart: Chart | None = None) -> Iterator[
     )
 
 
-def findings(rows: list[Row], limit: int, causes: list[CauseCount], is_priced: bool) -> Iterator[Part]:
-    if not rows:
-        unknown = sum(row["requests"] for row in causes if row["cause"] == "unknown")
-        doubts = [f"{counted(unknown, 'call')} could not be judged"] if unknown else []
-        doubts += [] if is_priced else ["some calls have no price"]
-        yield Paragraph(f"None proven: {' and '.join(doubts)}." if doubts else _NO_FINDINGS)
-    accepted = [row for row in rows if _is_accepted(row)]
-    rows = [row for row in rows if not _is_accepted(row)]
-    for row in rows[:limit]:
-        yield Heading(f"{row['rank']}. {row['template']}", 3)
-        yield Paragraph(_standing(row), lead=headline(row))
-        if row["acceptance"] and row["status"] != "resolved":
-            yield Paragraph(_lapsed(row["acceptance"]))
-        yield Paragraph(row["summary"])
-        if row["now"] is not None and row["was"] is not None and row["cause"] == "prefix_changed":
-            yield Contrast(("was", "now"), (row["was"], row["now"]), row["caret"])
-        if streak := row["streak"]:
-            since = f", from {moment(streak['started_at'])}" if streak["started_at"] else ""
-            yield Paragraph(f"{streak['requests']:,} requests in a row {STREAKS[streak['kind']]}{since}.")
-        is_open = row["status"] != "resolved"
-        if is_open:
-            yield Paragraph(row["fix"], lead="Fix:")
-        if is_open and row["fix_before"] and row["fix_after"]:
-            yield Contrast(("before", "after"), (row["fix_before"], row["fix_after"]))
-        yield Paragraph(f"Finding {row['finding_id']} · cachewhy explain {row['example_request_id']}", is_aside=True)
-    if len(rows) > limit:
-        yield Paragraph(f"And {len(rows) - limit:,} more. Raise --limit, or query the `findings` view.", is_aside=True)
-    if accepted:
-        yield Heading("Accepted", 3)
-    for row in accepted:
-        ends_at = row["acceptance"]["ends_at"]
-        until = f", until {moment(ends_at)}" if ends_at else ""
-        about = f"{row['cause']}, {headline(row)}. Finding {row['finding_id']}, accepted{until}"
-        yield Paragraph(f"{about}: {row['acceptance']['note']}", lead=f"{row['template']}:")
-
-
-def _is_accepted(finding: Row) -> bool:
-    return bool(finding["acceptance"] and finding["acceptance"]["is_in_force"] and finding["status"] != "resolved")
-
-
-def _lapsed(acceptance: Acceptance) -> str:
-    if acceptance["has_grown"]:
-        return f"It was accepted at {usd(acceptance['accepted_usd_per_day'])} a day, and has more than doubled."
-    return f"It was accepted until {moment(acceptance['ends_at'])}."
-
-
-def headline(finding: Row) -> str:
-    if finding["cause"] == "unknown":
-        return "Cannot be judged"
-    if finding["saving_usd"] is None:
-        return f"{number(finding['lost_tokens'])} tokens lost (no price known)"
-    if finding["status"] == "resolved":
-        return f"Resolved: {usd(finding['saving_usd'])} was avoidable"
-    daily = finding["saving_usd_per_day"]
-    return f"{usd(finding['saving_usd'])} avoidable" + ("" if daily is None else f" ({usd(daily)} a day at this rate)")
-
-
-def causes_table(rows: list[CauseCount]) -> Table:
-    return table(
-        rows, {"Cause": ("cause", plain), "Requests": ("requests", number), "Tokens lost": ("lost_tokens", number)}
-    )
-
-
 def coverage_line(coverage: Coverage, totals: Totals) -> str:
     files = ", ".join(f"{row['files']:,} {row['format'] or 'unreadable'}" for row in coverage["formats"])
+    calls = f" Calls: {totals['requests']:,}, with bodies {totals['with_bodies']:,}, unpriced {totals['unpriced']:,}."
     line = (
-        f"Files: {files or 'none'}. Calls: {totals['requests']:,}, with bodies {totals['with_bodies']:,}, "
-        f"unpriced {totals['unpriced']:,}. Left out: {counted(coverage['duplicates'], 'duplicate')}, "
+        f"Files: {files or 'none'}.{calls if totals['requests'] else ''} "
+        f"Left out: {counted(coverage['duplicates'], 'duplicate')}, "
         f"{counted(coverage['failed_calls'], 'failed call')}, {counted(coverage['rejects'], 'rejected record')}"
     )
     if coverage["replayed_responses"]:
@@ -140,17 +78,6 @@ def coverage_line(coverage: Coverage, totals: Totals) -> str:
         share = percent(row["logged_tokens"] / row["exported_tokens"] if row["exported_tokens"] else None)
         line += f". The logs hold {share} of the input tokens in the {row['provider']} usage export for the same days"
     return line + "."
-
-
-def _standing(finding: Row) -> str:
-    extent = f"· {finding['cause']} in {counted(finding['requests'], 'request')}"
-    ratio, achieved = finding["hit_ratio_after_fix"], finding["achieved_saving_usd"]
-    if finding["status"] == "resolved":
-        saved = "" if achieved is None else f" · the change has saved {usd(achieved)} since"
-        return f"{extent} · last seen {moment(finding['last_seen_at'])}{saved}"
-    after = "" if ratio is None else f", about {percent(ratio)} with the fix"
-    since = f", since {moment(finding['first_seen_at'])}" if finding["first_seen_at"] else ""
-    return f"{extent} · hit ratio {percent(finding['hit_ratio'])}{after} · {finding['status']}{since}"
 
 
 def _totals_line(report: Report) -> str:
@@ -171,16 +98,8 @@ def _totals_line(report: Report) -> str:
 
 def _templates(report: Report, limit: int) -> Iterator[Part]:
     yield Heading("Templates, by wasted writes")
-    columns: dict[str, Column] = {
-        "Template": ("name", plain),
-        "Id": ("template_id", plain),
-        "Requests": ("requests", number),
-        "Hit ratio": ("hit_ratio", percent),
-        "Cost": ("cost_usd", usd),
-        "Wasted": ("wasted_write_usd", usd),
-        "Avoidable": ("avoidable_usd", usd),
-    }
-    yield table(report.templates[:limit], columns, text_columns=2)
+    columns: dict[str, Column] = {"Template": ("name", plain), "Id": ("template_id", plain)}
+    yield table(report.templates[:limit], columns | _SPENDING, text_columns=2)
     if len(report.templates) > limit:
         yield Paragraph(f"And {len(report.templates) - limit:,} more, in the `templates` view.", is_aside=True)
     for row in report.regressions[:limit]:
@@ -195,24 +114,18 @@ def _templates(report: Report, limit: int) -> Iterator[Part]:
 
 def _groups(report: Report, limit: int) -> Iterator[Part]:
     yield Heading(f"By {(report.grouped_by or '').lower()}")
-    columns: dict[str, Column] = {
-        report.grouped_by or "": ("value", lambda value: value or "(none)"),
-        "Requests": ("requests", number),
-        "Hit ratio": ("hit_ratio", percent),
-        "Cost": ("cost_usd", usd),
-        "Wasted": ("wasted_write_usd", usd),
-        "Avoidable": ("avoidable_usd", usd),
-    }
-    yield table(report.groups[:limit], columns)
+    columns: dict[str, Column] = {report.grouped_by or "": ("value", lambda value: value or "(none)")}
+    yield table(report.groups[:limit], columns | _SPENDING)
     if len(report.groups) > limit:
         yield Paragraph(f"And {len(report.groups) - limit:,} more. Raise --limit.", is_aside=True)
 
 
 def _usage_exports(usage: UsageExports, limit: int) -> Iterator[Part]:
+    least = usage["least_wasted_write_usd"]
     yield Heading("Usage exports")
     yield Paragraph(
         f"Spend {usd(usage['cost_usd'])} · hit ratio {percent(usage['hit_ratio'])} · write spend "
-        f"{usd(usage['write_usd'])} · wasted writes at least {usd(usage['least_wasted_write_usd'])} (a lower bound)"
+        f"{usd(usage['write_usd'])} · wasted writes {'' if least is None else 'at least '}{usd(least)}"
     )
     if usage["unpriced_rows"]:
         yield Paragraph(

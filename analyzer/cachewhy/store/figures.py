@@ -27,7 +27,17 @@ class Totals(TypedDict):
     with_bodies: int
     unpriced: int
     unpriced_models: list[str] | None
-    first_stray: str | None
+    with_estimated_price: int
+    with_estimated_writes: int
+    contradictory: int
+    without_cache_counts: int
+    without_time: int
+    with_stray_time: int
+    first_stray: str | None  # its time and place, in words
+    with_impossible_output: int
+    without_markers: int
+    with_cut_bodies: int
+    with_rebuilt_bodies: int
 
 
 class FormatRead(TypedDict):
@@ -105,13 +115,28 @@ class UsageExports(Usage):
     write_only_periods: list[Row]
 
 
+class InputTokens(NamedTuple):
+    prompt_tokens: int
+    read_tokens: int
+    write_tokens: int
+    uncached_tokens: int
+
+
 class LeftOut(NamedTuple):
     untimed_calls: int
     pruned_before: datetime | None
 
 
 def totals(stored: Connection) -> Totals:
-    return cast(Totals, stored.records(query("report_totals"))[0])
+    found = stored.records(query("report_totals"))[0]
+    models = "select list(distinct coalesce(model, 'no model named')) from selected_requests where cost_usd is null"
+    return cast(Totals, found | {"unpriced_models": stored.value(models) if found["unpriced"] else None})
+
+
+def planned_tokens(stored: Connection) -> tuple[InputTokens, InputTokens] | None:
+    """The input as it was logged, and an estimate of it with the open findings fixed. None where that is not known."""
+    rows = stored.rows(query("planned_tokens"))
+    return (InputTokens(*rows[0][:4]), InputTokens(*rows[0][4:])) if rows else None
 
 
 def has_calls(stored: Connection) -> bool:
@@ -203,7 +228,10 @@ def log_notes(stored: Connection) -> list[str]:
 
 def double_logging(stored: Connection) -> list[tuple[list[str], int]]:
     """Formats that seem to hold the same calls under different ids, and how many."""
-    return stored.rows(query("double_logging"))
+    # Asked first, as DuckDB can tell this without reading every id.
+    without_id = "exists (from selected_calls where starts_with(request_id, 'record_'))"
+    may_differ = stored.value(f"select min(format) != max(format) or {without_id} from selected_calls")
+    return stored.rows(query("double_logging")) if may_differ else []
 
 
 def longest_export_seconds(stored: Connection) -> float:

@@ -33,7 +33,7 @@ def overview(stored: Connection, ranked: Ranking) -> Overview:
     shown = totals if totals["requests"] else exports or totals
     first_at, last_at = shown["first_at"], shown["last_at"]
     steps, seconds = timeline(stored, first_at, last_at) if first_at and last_at else ([], 0)
-    limits = notes(stored, totals, ranked.templates, coverage)
+    limits = notes(stored, totals, ranked.templates)
     waste_by_day = _waste_by_day(stored) if exports else {}
     return Overview(totals, exports, waste_by_day, coverage, first_at, last_at, steps, seconds, limits)
 

@@ -20,6 +20,10 @@ class Ranking:
         return resolved_usd(self.templates)
 
     @property
+    def open_findings_with_bodies(self) -> list[Row]:
+        return [row for row in self.findings if row["status"] != "resolved" and not row["is_inferred"]]
+
+    @property
     def unjudged(self) -> int:
         return sum(template["unjudged_requests"] for template in self.templates)
 

@@ -12,6 +12,7 @@ STRIP_REQUESTS = 360
 @dataclass
 class TemplateHistory:
     steps: list[Row]
+    step_seconds: int
     causes: list[CauseCount]
     versions: list[Row]
     streaks: list[Row]
@@ -41,8 +42,10 @@ def template_history(stored: Connection) -> TemplateHistory:
         """select min(started_at) filter (not has_stray_time), max(started_at) filter (not has_stray_time),
         list(distinct model) filter (model is not null) from requests"""
     )[0]
+    steps, seconds = timeline(stored, first_at, last_at) if first_at else ([], 0)
     return TemplateHistory(
-        timeline(stored, first_at, last_at)[0] if first_at else [],
+        steps,
+        seconds,
         cause_counts(stored),
         versions(stored),
         longest_streaks(stored),

@@ -16,6 +16,7 @@ class Step(NamedTuple):
     reason: str
     from_usd: float
     to_usd: float
+    subject: str = ""  # a template's name, or an export's provider
     template_id: str | None = None
     is_estimate: bool = False
     is_total: bool = False
@@ -40,11 +41,9 @@ def waterfall(database: Database, within: Selection) -> Waterfall:
     named = [one for one in changes[:MOST_STEPS] if abs(one.change_usd) >= _LEAST_SHARE * abs(changes[0].change_usd)]
     steps = [Step("Before", period(found.earlier_at, found.since), 0, found.earlier_usd, is_total=True)]
     for change in named:
-        title = f"{driver_phrase(change.driver, change.change_usd).capitalize()}: {change.template}"
-        at = steps[-1].to_usd
-        steps.append(
-            Step(title, change.reason or "", at, at + change.change_usd, change.template_id, change.is_estimate)
-        )
+        title, at = driver_phrase(change.driver, change.change_usd).capitalize(), steps[-1].to_usd
+        about = (change.template, change.template_id, change.is_estimate)
+        steps.append(Step(title, change.reason or "", at, at + change.change_usd, *about))
     if others := len(changes) - len(named):
         steps.append(Step(counted(others, "smaller change"), "", steps[-1].to_usd, found.later_usd))
     steps.append(Step("After", period(found.since, found.until), 0, found.later_usd, is_total=True))

@@ -25,7 +25,10 @@ else:
     st.stop()
 
 if shown.steps:
-    drawing.section("Input tokens", charts.step_note(shown.step_seconds))
+    note = charts.step_note(shown.step_seconds)
+    if untimed := shown.totals["without_time"] + shown.totals["with_stray_time"]:
+        note += f". Calls with no time, or a stray one, are only in the totals: {untimed:,}."
+    drawing.section("Input tokens", note)
     charts.tokens_over_time(shown.steps, shown.step_seconds)
 
 if has_requests:

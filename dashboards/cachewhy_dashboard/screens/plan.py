@@ -6,10 +6,10 @@ from functools import partial
 import streamlit as st
 
 from cachewhy.facade import Database
-from cachewhy.facade.pages import framework_named, framework_slugs, plan_totals, stored_plans
+from cachewhy.facade.pages import framework_named, framework_slugs, plan_totals, planned_tokens, stored_plans
 from cachewhy_dashboard import address, data, drawing, filters
-from cachewhy_dashboard.answers.plan import drawn_plan, plan_file, plans
-from cachewhy_dashboard.answers.ranking import ranking
+from cachewhy_dashboard.answers.plan import PlanChoice, drawn_plan, plan_file, plans
+from cachewhy_dashboard.answers.ranking import Ranking, ranking
 from cachewhy_dashboard.paging import paged
 
 PAGE_ROWS = 100
@@ -22,11 +22,35 @@ def framework_title(slug: str) -> str:
     return known.name if known else "As the log shows"
 
 
-def offer_download(make: Callable[[], str], may_move_text: bool) -> None:
+def offer_download(label: str, make: Callable[[], str], may_move_text: bool) -> None:
     with st.container(horizontal=True, vertical_alignment="center"):
-        icon = ":material/download:"
-        st.download_button("Download the plan", make, "plan.json", on_click="ignore", type="primary", icon=icon)
+        st.download_button(label, make, "plan.json", on_click="ignore", type="primary", icon=":material/download:")
         drawing.draw("plan", "how_to_apply", may_move_text)
+
+
+def show_one(choice: PlanChoice, ranked: Ranking) -> None:
+    with st.spinner("Planning"):
+        found = data.ask(plans, choice)
+    plan = found.templates[0]
+    drawing.draw("plan", "steps", plan, ranked.resolved_usd)
+    # The stored analysis knows the tokens of the full plan alone.
+    if not choice.markers_only and (tokens := data.fetch(planned_tokens, within=choice.within)):
+        drawing.draw("plan", "tokens", *tokens)
+    if drawn := data.ask(drawn_plan, found.saved, ranked, plan.example_request_id):
+        drawing.draw("plan", "maps", drawn, plan)
+    if plan.can_apply:
+        offer_download("Download the plan", found.saved.as_json, plan.moves_text)
+
+
+def list_all(choice: PlanChoice, ranked: Ranking) -> None:
+    with st.spinner("Planning"):
+        is_stored = not choice.markers_only
+        rows = data.fetch(stored_plans, within=choice.within) if is_stored else data.ask(plans, choice).templates
+    drawing.draw("plan", "totals", plan_totals(rows), ranked.resolved_usd)
+    if ranked.open_findings_with_bodies:
+        make = partial(plan_file, Database(data.database()), choice)
+        offer_download("Download all plans", make, not choice.markers_only)
+    drawing.draw("plan", "listing", paged(rows, PAGE_ROWS, "Templates"))
 
 
 drawing.heading("Plan", "The cheapest way that we can find to send the same requests. Savings are estimates.")
@@ -46,24 +70,11 @@ with middle:
 with right:
     address.choose("Framework", "framework", [AS_LOGGED, *framework_slugs()], framework or AS_LOGGED, framework_title)
 
-within = filters.of_template(template_id)
-ranked = data.fetch(ranking, within=within)
+choice = PlanChoice(filters.of_template(template_id), scope == "markers", framework)
+ranked = data.fetch(ranking, within=choice.within)
 if not ranked.templates:
     drawing.nothing_selected()
-    st.stop()
-asked_for = (within, scope == "markers", framework)
-if template_id != filters.ALL:
-    with st.spinner("Planning"):
-        found = data.ask(plans, *asked_for)
-    drawing.draw("plan", "steps", plan := found.templates[0])
-    if drawn := data.ask(drawn_plan, found.saved, ranked, plan.example_request_id):
-        drawing.draw("plan", "maps", drawn)
-    if plan.can_apply:
-        offer_download(found.saved.as_json, plan.moves_text)
+elif template_id == filters.ALL:
+    list_all(choice, ranked)
 else:
-    with st.spinner("Planning"):
-        rows = data.ask(plans, *asked_for).templates if scope == "markers" else data.fetch(stored_plans, within=within)
-    drawing.draw("plan", "totals", plan_totals(rows))
-    drawing.draw("plan", "listing", paged(rows, PAGE_ROWS, "Templates"))
-    if any(row["status"] != "resolved" and not row["is_inferred"] for row in ranked.findings):
-        offer_download(partial(plan_file, Database(data.database()), *asked_for), scope != "markers")
+    show_one(choice, ranked)

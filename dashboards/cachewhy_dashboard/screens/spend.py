@@ -33,7 +33,7 @@ def name_of(part: Part) -> str:
 
 def compare_periods() -> None:
     """The period of the filters with the one before it. Without one, the newest day, week or month."""
-    drawing.section("Why it changed", "Against the period of the same length before. A bar opens its template.")
+    drawing.section("Why it changed", "Against the period of the same length before")
     compared, newest = within, data.catalogue().last_at
     if within.since is None and newest:
         length = asked if (asked := st.query_params.get("compare", "")) in LENGTHS else "24h"

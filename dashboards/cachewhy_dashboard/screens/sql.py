@@ -10,7 +10,7 @@ from cachewhy.errors import StoreError
 from cachewhy.facade.pages import console, schema, write_csv
 from cachewhy.words import counted
 from cachewhy_dashboard import data, drawing, filters
-from cachewhy_dashboard.example_queries import EXAMPLES
+from cachewhy_dashboard.example_queries import EXAMPLES, FOR_CALLS, FOR_EXPORTS
 from cachewhy_dashboard.grid import for_grid
 
 SHOWN_ROWS = 5000
@@ -48,7 +48,7 @@ with st.columns(2)[0]:
     st.selectbox(
         "Examples", EXAMPLES, index=None, key="example", on_change=use_example, placeholder="Choose a question"
     )
-st.session_state.setdefault("sql", next(iter(EXAMPLES.values())))
+st.session_state.setdefault("sql", EXAMPLES[FOR_CALLS if data.catalogue().templates else FOR_EXPORTS])
 # Not in a form, which would drop a query that was typed and not run.
 sql = st.text_area("Query", key="sql", height=150, persist_state="session")
 source = (data.database(), filters.selection())

@@ -60,9 +60,8 @@ def show_one(template_id: str) -> None:
         drawing.draw("parts", "findings", ranked.findings, is_of_one_template=True)
     drawing.draw("parts", "standing", ranked)
     if history.steps:
-        drawing.section(
-            "Hit ratio over time", "UTC. Shading marks a streak of misses, and a dashed line a new version."
-        )
+        marks = "Shading marks a streak of misses, and an upright line a new version."
+        drawing.section("Hit ratio over time", f"{charts.step_note(history.step_seconds)}. {marks}")
         charts.hit_ratio_over_time(history)
     drawing.draw("templates", "strip", history, template["requests"])
     left, right = st.columns(2, gap="medium")

@@ -15,7 +15,6 @@ select
     sum(pending_write_tokens)::bigint as pending_write_tokens,
     count(*) filter (has_body) as with_bodies,
     count(*) filter (cost_usd is null) as unpriced,
-    map_keys(histogram(case when cost_usd is null then coalesce(model, 'no model named') end)) as unpriced_models,
     count(*) filter (is_price_estimated) as with_estimated_price,
     count(*) filter (has_estimated_writes) as with_estimated_writes,
     count(*) filter (has_contradictory_counts) as contradictory,

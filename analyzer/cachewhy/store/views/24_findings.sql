@@ -4,8 +4,8 @@ with by_call as (
         finding_id,
         call_no,
         sum(saving_usd) as saving_usd,
-        sum(prompt_change) as prompt_change,
-        sum(read_change) as read_change,
+        sum(prompt_change)::bigint as prompt_change,
+        sum(read_change)::bigint as read_change,
         bool_or(is_affected) as is_affected,
         bool_or(is_typical) as is_typical
     from selected_savings
