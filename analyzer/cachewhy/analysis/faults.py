@@ -17,6 +17,7 @@ from cachewhy.analysis.records import RATES_OR_USUAL
 from cachewhy.causes import CAUSES
 from cachewhy.causes.cause import LEAST_EVENTS
 from cachewhy.frames import neighbours, placed
+from cachewhy.times import DAY
 
 c = pl.col
 QUIET_CALLS = 10  # the fewest healthy calls that part two episodes
@@ -27,7 +28,6 @@ FIRST_USE_SECONDS, ROLLOUT_SECONDS = 900, 120
 RECURRING_RUNS = 3
 LONG_RUN_DAYS, LONG_GAP_DAYS = 0.25, 0.8  # measured in calls, so that nights and weekends do not count
 UNKNOWN_CALLS = 20  # fewer calls that cannot be judged are not worth a finding
-_DAY = 86_400
 _UNREAD_SYMPTOM, _UNKNOWN_SYMPTOM = 0, 1
 
 
@@ -74,7 +74,7 @@ def _with_first_uses(calls: pl.DataFrame) -> pl.DataFrame:
     openings = calls.filter(is_opening).group_by("stream", "head").agg(last_opening=at.max())
     for by_head in (heads, openings):
         calls = calls.join(by_head, on=["stream", "head"], how="left", nulls_equal=True, maintain_order="left")
-    lasts = (c("lifespan") >= ((at.max() - at.min()).over("stream") / 4).clip(upper_bound=2 * _DAY)).fill_null(True)
+    lasts = (c("lifespan") >= ((at.max() - at.min()).over("stream") / 4).clip(upper_bound=2 * DAY)).fill_null(True)
     is_generated = c("change").is_in(["identifier", "number"]).fill_null(False)
     is_lasting = c("change").ne_missing("timestamp") & (
         ((c("conversations") >= 2) & lasts) | ((c("conversations") >= 8) & ~is_generated)
@@ -96,7 +96,7 @@ def find_episodes(calls: pl.DataFrame) -> list[Episode]:
         by_symptom[run.stream, run.symptom].append(run)
         if run.cause != "unknown":
             largest[run.stream] = max(largest[run.stream], run.events)
-    days = (c("started_at") // _DAY).n_unique()
+    days = (c("started_at") // DAY).n_unique()
     streams = calls.group_by("stream").agg(pl.max("row"), pl.len() / days)
     sizes = {stream: (last_row, daily_calls) for stream, last_row, daily_calls in streams.iter_rows()}
     found = []
@@ -207,8 +207,8 @@ def phase_starts(calls: pl.DataFrame, episodes: list[Episode]) -> list[int]:
             continue
         if CAUSES[one.cause].comes_with_the_pace:
             has_new_lifetime = is_long[one.last_row + 1 : last + 1].any() and not is_long[one.last_row]
-            starts_late = starts_late and (at[one.first_row] or 0) - (at[first] or 0) >= _DAY
-            ends_early = ends_early and (has_new_lifetime or (at[last] or 0) - (at[one.last_row] or 0) >= _DAY)
+            starts_late = starts_late and (at[one.first_row] or 0) - (at[first] or 0) >= DAY
+            ends_early = ends_early and (has_new_lifetime or (at[last] or 0) - (at[one.last_row] or 0) >= DAY)
         cuts[one.stream] |= {one.first_row} if starts_late else set()
         cuts[one.stream] |= {one.last_row + 1} if ends_early else set()
     starts: list[int] = []

@@ -6,7 +6,8 @@ import polars as pl
 
 from cachewhy.analysis.findings import Finding, step_rows
 from cachewhy.analysis.phases import Phased
-from cachewhy.pace import ALMOST, DAY_SECONDS, recent_days
+from cachewhy.pace import ALMOST, recent_days
+from cachewhy.times import DAY
 
 c = pl.col
 _EARLY_SHARE = 0.02  # of the calls may come before the template is in use
@@ -67,11 +68,9 @@ def usd_per_day(started_at: pl.Series, stream: range, own: range, saved: pl.Data
     at = started_at[stream.start : stream.stop]
     # Days with hardly a call, such as that of a few tests before a launch, are not the template's pace.
     busy_from = at[int(_EARLY_SHARE * len(at))]
-    days = max(1, min(days, int((last_at - busy_from) / DAY_SECONDS + 2 * ALMOST)))
-    daily_calls = (len(at) - at.search_sorted(last_at - days * DAY_SECONDS, "right")) / days
-    recent_from = max(
-        own.start, stream.start + at.search_sorted(started_at[own.stop - 1] - days * DAY_SECONDS, "right")
-    )
+    days = max(1, min(days, int((last_at - busy_from) / DAY + 2 * ALMOST)))
+    daily_calls = (len(at) - at.search_sorted(last_at - days * DAY, "right")) / days
+    recent_from = max(own.start, stream.start + at.search_sorted(started_at[own.stop - 1] - days * DAY, "right"))
     recent = saved["saving_usd"][saved["row"].search_sorted(recent_from) :]
     return float(recent.sum()) / (own.stop - recent_from) * daily_calls if saved["saving_usd"].count() else None
 

@@ -20,6 +20,7 @@ from cachewhy.analysis.identity import (
 )
 from cachewhy.calls import STRAY_TIME
 from cachewhy.frames import stacked, with_categories, without_empty
+from cachewhy.times import DAY
 
 c = pl.col
 FORMER_NAME = "{} (as of run {})"
@@ -27,7 +28,6 @@ FORMER_PATTERN = r" \(as of run \d+\)$"
 PLACE = ("source_file", "source_line")
 _OF_STORED = ("request_id", "call_no", "started_at", *PLACE)
 _SAID_BY_A_ROW = ("started_at", "model", "prompt_tokens", "output_tokens")
-_DAY = 86_400
 _NOT_CONTENT = ("request_id", "flags", "has_text", "read_no", *PLACE)
 
 
@@ -202,7 +202,7 @@ def _corrected(records: pl.DataFrame) -> pl.Series:
 def _renumbered(missing: pl.DataFrame, unmatched: pl.DataFrame) -> pl.Series:
     """The `order` of the rows that an export now has with an id, without one, or under another row number."""
     said = ["source_file", *_SAID_BY_A_ROW]
-    has_times_of_day = (c("started_at") % _DAY != 0).any().over("source_file")  # a bare date says too little
+    has_times_of_day = (c("started_at") % DAY != 0).any().over("source_file")  # a bare date says too little
     missing = missing.filter(IS_ANONYMOUS | (c("own_second").is_not_null() & has_times_of_day)).drop_nulls("started_at")
     missing, unmatched = (side.with_columns(repeat=pl.int_range(pl.len()).over(said)) for side in (missing, unmatched))
     return missing.join(unmatched, on=[*said, "repeat"], how="semi", nulls_equal=True)["order"]

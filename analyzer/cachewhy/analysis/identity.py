@@ -4,6 +4,7 @@ import polars as pl
 from xxhash import xxh3_64_intdigest
 
 from cachewhy.calls import OWN_ID, TRUNCATED, UNTIMED_GAP
+from cachewhy.times import DAY
 
 c = pl.col
 ANONYMOUS = "record_"  # opens the id that we give to a record without one
@@ -15,7 +16,6 @@ _PROVIDERS_ID = r"^(msg_|resp_|chatcmpl-|cmpl-|gen-)"
 _HOME_MADE = ("table", "exchange")
 _FIRST_EVENT_TOKENS = 10  # a stream's first event reports fewer output tokens than this
 _DETAILS = ("read_tokens", "write_tokens", "started_at", "duration_ms", "first_token_ms", "label", "conversation")
-_DAY = 86_400
 
 
 def share_of(records: pl.DataFrame, count: int) -> pl.Series:
@@ -73,7 +73,7 @@ def with_call_keys(records: pl.DataFrame) -> pl.DataFrame:
         is_its_logs_only=c("call").n_unique().over(*moment, "source_file", "is_outdated") == 1
     )
     is_one_service = c("service").drop_nulls().n_unique() <= 1
-    has_time_of_day = c("started_at") % _DAY != 0  # a bare date says too little
+    has_time_of_day = c("started_at") % DAY != 0  # a bare date says too little
     is_one_call = (c("is_its_logs_only").all() & is_one_service).over(moment) & has_time_of_day
     records = records.with_columns(joined=pl.when(is_one_call).then(c("call").min().over(moment)).otherwise("call"))
     records = records.with_columns(call=c("joined").min().over("call"))

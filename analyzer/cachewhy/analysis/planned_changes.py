@@ -19,6 +19,7 @@ from cachewhy.plans.steps import Layout
 from cachewhy.plans.trials import LARGE_SAMPLE
 from cachewhy.prompts.spool import SpoolReader
 from cachewhy.providers.rules import Rulebook
+from cachewhy.times import HOUR
 from cachewhy.workers import Workers
 
 c = pl.col
@@ -26,7 +27,6 @@ CHANGE_COLUMNS = pl.Schema(dict.fromkeys(("row", "step_no", *TOKEN_CHANGES), pl.
 _TASK_CALLS, _LARGE_CALLS = 4000, 200
 FAMILY_CALLS, PIECE_CALLS = 40_000, 15_000  # a larger family is searched first, and then priced in pieces
 _MOST_SEARCHED, _STRETCHES = 36_000, 12  # of a longer sample, a search sees so many calls, in even stretches
-_HOUR = 3600.0
 
 # Fetches the calls with these numbers, with all that a replay needs, and a reader for their text.
 Fetch = Callable[[pl.Series], tuple[pl.DataFrame, SpoolReader]]
@@ -96,7 +96,7 @@ def plan_phases(
 
 def warm_up_seconds(calls: pl.DataFrame) -> float:
     """A replay that begins this much earlier has the cache in the same state as one that began long before."""
-    return 2 * max(_HOUR, calls.select(c("long").max()).item() or 0)
+    return 2 * max(HOUR, calls.select(c("long").max()).item() or 0)
 
 
 def _families(

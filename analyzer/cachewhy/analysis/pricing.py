@@ -9,16 +9,17 @@ from cachewhy.calls import REGIONAL
 from cachewhy.frames import distinct_keys
 from cachewhy.providers.prices import Band, PriceList, band_for
 from cachewhy.store import Row
+from cachewhy.times import DAY
 
 PRICE_COLUMNS = pl.Schema(dict.fromkeys(Band._fields[1:-1], pl.Float64()) | {"is_price_estimated": pl.Boolean()})
-_DAY, _HALF_HOUR = 86_400, 1800
+_HALF_HOUR = 1800
 _NO_PRICE = (None,) * len(PRICE_COLUMNS)
 
 
 def with_prices(rows: pl.DataFrame, prices: PriceList, prompt_size: str = "prompt_tokens") -> pl.DataFrame:
     """Prices are null for an unknown model. A row without a time is priced as of now."""
     models = distinct_keys(rows.select("provider", "model"))[0].iter_rows()
-    step = _HALF_HOUR if any(prices.changes_within_a_day(*model) for model in models) else _DAY
+    step = _HALF_HOUR if any(prices.changes_within_a_day(*model) for model in models) else DAY
     period = pl.col("started_at").fill_null(time.time()).cast(pl.Int64) // step * step
     keys = rows.select("provider", "model", period, "tier", regional=pl.col("flags") & REGIONAL != 0)
     distinct, places = distinct_keys(keys)

@@ -7,7 +7,7 @@ from cachewhy.cache.request import Request
 from cachewhy.causes.cause import Cause, Edit, Evidence, Habit, Profile, recurs
 from cachewhy.causes.situation import Loss, Situation
 from cachewhy.causes.verdict import Verdict
-from cachewhy.prompts.layout import SYSTEM_ITEM, markers
+from cachewhy.prompts.layout import SYSTEM_ITEM, has_markers
 
 WORTH_LENGTHENING = 0.3  # of the minimum
 _PADDING_ID = 1
@@ -19,7 +19,7 @@ def detect(situation: Situation) -> Loss | None:
         return None
     if not request.marks or request.tokens_at(request.last_mark) >= request.minimum_tokens:
         return None
-    if not markers(request.call.layout):
+    if not has_markers(request.call.layout):
         return None  # only the provider's own breakpoint: nothing was asked for
     end = max((end for end in request.marks if compared and end <= compared.block), default=0)
     repeated = request.tokens_at(end)

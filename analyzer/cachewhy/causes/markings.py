@@ -3,7 +3,7 @@
 from functools import lru_cache
 
 from cachewhy.cache.request import Request
-from cachewhy.prompts.layout import LONG_LIVED, markers
+from cachewhy.prompts.layout import LONG_LIVED, has_markers
 
 NOT_LOGGED = "not logged"  # the `requests` view looks for this
 
@@ -12,7 +12,7 @@ def marking_of(request: Request) -> str | None:
     """Of those in the messages only the last counts, as a healthy conversation moves them on every turn."""
     if request.setup.rules.style == "automatic":
         return None
-    if request.setup.rules.style == "markers" and request.marks and not markers(request.call.layout):
+    if request.setup.rules.style == "markers" and request.marks and not has_markers(request.call.layout):
         return NOT_LOGGED
     head, last = request.head_blocks, request.last_mark
     in_head = tuple([mark for mark in request.marks.items() if mark[0] <= head])

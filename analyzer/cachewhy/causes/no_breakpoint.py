@@ -1,6 +1,6 @@
 from cachewhy.causes.cause import Cause, Evidence
 from cachewhy.causes.situation import Loss, Situation
-from cachewhy.prompts.layout import markers
+from cachewhy.prompts.layout import has_markers
 
 DROPPED_MARKERS = "The markers in the log did not reach the provider."
 
@@ -9,7 +9,7 @@ def detect(situation: Situation) -> Loss | None:
     loss, compared, request = situation.unmarked_prefix(), situation.comparison, situation.request
     if not (loss and compared) or min(request.last_mark, compared.reference.last_mark) > compared.block:
         return None
-    if not request.marks and markers(request.call.layout):
+    if not request.marks and has_markers(request.call.layout):
         loss.detail = DROPPED_MARKERS
     return loss
 

@@ -22,7 +22,7 @@ from cachewhy.plans.frameworks import Framework, find_framework, framework_named
 from cachewhy.plans.saved import SavedPlan, SavedTemplate
 from cachewhy.plans.stencil import block_key
 from cachewhy.plans.steps import Layout
-from cachewhy.prompts.layout import markers
+from cachewhy.prompts.layout import has_markers
 from cachewhy.prompts.spool import TextSpool
 from cachewhy.providers.rules import Rulebook
 from cachewhy.store import Row, plans, traffic
@@ -212,5 +212,5 @@ def _saved(example: Row, layout: Layout, rulebook: Rulebook) -> SavedTemplate | 
         return None
     key = f"cachewhy-{example['template_id']}" if has_key else None
     stencil, plan = replace(layout.stencil, shapes={}), replace(plan, habits=())
-    style = rules.for_request(has_markers=bool(markers(example["layout"]))).style
+    style = rules.for_request(has_markers=has_markers(example["layout"])).style
     return SavedTemplate(example["template_id"], example["provider"], example["model"], style, plan, stencil, key)

@@ -14,15 +14,15 @@ from cachewhy.store.connection import Connection
 from cachewhy.store.history import Window
 from cachewhy.store.traffic import stored_templates
 from cachewhy.templates.assignment import Known, Template
+from cachewhy.times import HOUR
 
-_HOUR = 3600.0
 _LIFETIMES_REPLAYED = 2
-_RECENT_SECONDS = 48 * _HOUR  # in which a lifetime must have been used to count
+_RECENT_SECONDS = 48 * HOUR  # in which a lifetime must have been used to count
 
 
 class Context(NamedTuple):
     calls: pl.DataFrame  # the stored calls to replay beside the new ones
-    lifetime: float = _HOUR  # the longest in use
+    lifetime: float = HOUR  # the longest in use
 
 
 def known_templates(stored: Connection | None, calls: pl.DataFrame) -> Known:
@@ -58,4 +58,4 @@ def _longest_lifetime(stored: Connection, before: float, config: Config) -> floa
     rulebook = Rulebook(config)
     writers = history.recent_writers(stored, before - _RECENT_SECONDS)
     rules = [(rulebook[provider, model], is_long) for provider, model, is_long in writers]
-    return max([_HOUR, *((is_long and one.long_lifetime_seconds) or one.lifetime_seconds for one, is_long in rules)])
+    return max([HOUR, *((is_long and one.long_lifetime_seconds) or one.lifetime_seconds for one, is_long in rules)])

@@ -11,7 +11,7 @@ from cachewhy.plans.frameworks import Framework
 from cachewhy.plans.plan import COMMON, EVERYWHERE, FIXED, INSTRUCTIONS, NOWHERE, OWN, PREVIOUS_TURN, TURN, Plan
 from cachewhy.plans.stencil import Stencil
 from cachewhy.plans.steps import LIFETIME, MOVE, PLACE, SORT
-from cachewhy.prompts.layout import FORM_MASK, SYSTEM_STRING, block_traits, markers
+from cachewhy.prompts.layout import FORM_MASK, SYSTEM_STRING, block_traits, has_markers
 from cachewhy.words import counted, spoken
 
 CHECK_ANSWERS = "This changes the prompt, so check the model's answers."
@@ -44,7 +44,7 @@ class Shape(NamedTuple):
 
 def shape_of(dialect: str, layout: bytes, flags: int) -> Shape:
     has_string = any(traits & FORM_MASK == SYSTEM_STRING for traits in block_traits(layout))
-    return Shape(bool(markers(layout)), bool(flags & TOP_LEVEL_MARKER), has_string and dialect == "responses")
+    return Shape(has_markers(layout), bool(flags & TOP_LEVEL_MARKER), has_string and dialect == "responses")
 
 
 def actions_of(kinds: Iterable[str], plan: Plan, stencil: Stencil, evidence: Evidence, shape: Shape) -> list[Action]:

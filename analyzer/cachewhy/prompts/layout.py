@@ -74,6 +74,10 @@ def markers(layout: bytes) -> dict[int, int]:
     return found
 
 
+def has_markers(layout: bytes) -> bool:
+    return bool(layout[MARKER_BYTE::WIDTH].strip(b"\0"))
+
+
 def with_marker(layout: bytes, lifetime: int) -> bytes:
     """The same layout with its last block marked."""
     return layout[:-2] + bytes((lifetime, layout[-1])) if layout else layout

@@ -18,14 +18,14 @@ _SORTED_BYTES = 24 << 20  # less would part near-copies where many templates int
 def pack(payloads: Mapping[int, bytes]) -> Iterator[Page]:
     """`payloads` are in the order of the log. Sorting only stretches of it keeps a period's text in few pages."""
     for stretch in _runs(payloads.items(), _SORTED_BYTES):
-        for blocks in _runs(_alike_together(stretch), PAGE_BYTES):
-            yield page_of(without_keys(dict(blocks)))
+        for blocks in _runs(_alike_together(without_keys(dict(stretch))), PAGE_BYTES):
+            yield page_of(dict(blocks))
 
 
-def _alike_together(blocks: list[tuple[int, bytes]]) -> list[tuple[int, bytes]]:
+def _alike_together(payloads: dict[int, bytes]) -> list[tuple[int, bytes]]:
     """In order of start, end and length. A start or an end counts only if another long block has it too."""
-    long = [block for block in blocks if len(block[1]) >= _LONG_BYTES]
-    short = [block for block in blocks if len(block[1]) < _LONG_BYTES]
+    long = [block for block in payloads.items() if len(block[1]) >= _LONG_BYTES]
+    short = [block for block in payloads.items() if len(block[1]) < _LONG_BYTES]
     holders = Counter(end for _, text in long for end in (text[:_END_BYTES], text[-_END_BYTES:]))
 
     def likeness(block: tuple[int, bytes]) -> tuple[bytes, bytes, int]:

@@ -3,10 +3,11 @@
 from typing import NamedTuple
 
 from cachewhy.calls import STRAY_TIME
-from cachewhy.pace import DAY_SECONDS, recent_days
+from cachewhy.pace import recent_days
 from cachewhy.prompts.layout import block_sizes
 from cachewhy.store import Row
 from cachewhy.store.connection import Connection
+from cachewhy.times import DAY
 
 
 class Pace(NamedTuple):
@@ -77,7 +78,7 @@ def recent_pace(stored: Connection, template_id: str, lifetime_seconds: float) -
         {own} and started_at > $since""",
         id=template_id,
         lifetime=lifetime_seconds,
-        since=last_at - days * DAY_SECONDS,
+        since=last_at - days * DAY,
     )
     ((provider, model, tokens, layout),) = stored.rows(
         f"select provider, model, prompt_tokens, layout {own} and started_at = $at limit 1",
