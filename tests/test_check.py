@@ -263,6 +263,15 @@ def test_a_log_shows_that_a_gateway_adds_the_markers():
     assert causes(record | {"request": unmarked(n)} for n, record in enumerate(log)) == []
 
 
+def test_a_folder_of_logs_is_checked_as_its_files_are(tmp_path):
+    (tmp_path / "notes.txt").write_text("Not a request.")
+    with pytest.raises(InputError, match=r"holds no \.json"):
+        cachewhy.check(tmp_path)
+    for day in range(2):
+        write_log(tmp_path / f"{day}.jsonl", [unmarked(2 * day), unmarked(2 * day + 1)])
+    assert cachewhy.check(tmp_path)["cause"].to_list() == ["no_breakpoint"]
+
+
 def test_a_logs_url_names_the_model():
     point = {"cachePoint": {"type": "default"}}
     body = {"system": [{"text": RULES}, point], "messages": [{"role": "user", "content": [{"text": "Hi"}]}]}

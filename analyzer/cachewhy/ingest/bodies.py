@@ -4,6 +4,7 @@ import json
 import re
 import sys
 from collections.abc import Iterator
+from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -22,7 +23,15 @@ class Sent(NamedTuple):
 
 
 def bodies_in(path: str | Path) -> Iterator[Sent]:
-    """The bodies in a file, or with `-` in standard input."""
+    """The bodies in a file, in a folder's JSON files by name, or with `-` in standard input."""
+    if not Path(path).is_dir():
+        return _in_file(path)
+    if not (files := sorted(file for file in Path(path).iterdir() if file.suffix in (".json", ".jsonl"))):
+        raise InputError(f"{path} holds no .json or .jsonl file. Give a file with one request body a line.")
+    return chain.from_iterable(map(_in_file, files))
+
+
+def _in_file(path: str | Path) -> Iterator[Sent]:
     name = "standard input" if str(path) == "-" else path
     try:
         text = sys.stdin.buffer.read().decode("utf-8-sig") if str(path) == "-" else Path(path).read_text("utf-8-sig")
