@@ -23,6 +23,10 @@ def nested(data, depth):
     return nested(gzip.compress(data), depth - 1) if depth else data
 
 
+def with_a_wrong_checksum(gzipped):
+    return gzipped[:-8] + bytes(4) + gzipped[-4:]
+
+
 def encrypted_first():
     data = bytearray(zipped({"a": log(), "b": log()}))
     data[data.index(b"PK\1\2") + 8] |= 1
@@ -48,6 +52,8 @@ DAMAGED = {
     "comment above an array": ("// exported\n" + json.dumps(exchanges(3), indent=1), 3, "not valid JSON"),
     "torn gzip": (gzip.compress(log(400))[:-200], 200, "cut off"),
     "gzip that is still open": (gzip.compress(log(400))[:-8], 400, "cut off"),
+    "gzip with a wrong checksum": (with_a_wrong_checksum(gzip.compress(log(400))), 400, "checksum is wrong"),
+    "gzip appended to before its end": (gzip.compress(log(400))[:-8] + gzip.compress(log()), 400, "damaged"),
     "text after gzip": (gzip.compress(log(400)) + b"Upload complete", 400, "damaged"),
     "torn gzip array": (gzip.compress(json.dumps(exchanges(400)).encode())[:-200], 200, "cut off"),
     "torn zstd": (zstd.compress(log(1)) + zstd.compress(log(50))[:-20], 1, "cut off"),

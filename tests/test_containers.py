@@ -4,6 +4,7 @@ import bz2
 import gzip
 import json
 import lzma
+import zlib
 
 import pyarrow
 import pytest
@@ -20,10 +21,17 @@ def pretty(value):
     return json.dumps(value, indent=2)
 
 
+def with_every_header_field(gzipped):
+    """An extra field as bgzip writes, a name, a long comment, and the header's own checksum."""
+    header = gzipped[:3] + b"\x1e" + gzipped[4:10] + b"\6\0BC\2\0\0\0" + b"log\0" + b"note " * 2000 + b"\0"
+    return header + zlib.crc32(header).to_bytes(4, "little")[:2] + gzipped[10:]
+
+
 CASES = {
     "gzip": gzip.compress(log()),
     "gzip members": gzip.compress(log(1)) + gzip.compress(log(2)),
     "gzip padded with zeros": gzip.compress(log(1)) + bytes(20_000) + gzip.compress(log(2)) + bytes(9),
+    "gzip with every header field": with_every_header_field(gzip.compress(log())),
     "zstd": zstd.compress(log()),
     "bzip2": bz2.compress(log()),
     "xz": lzma.compress(log()),
