@@ -46,7 +46,7 @@ def _periods_if_a_clock_is_wrong(store: Connection, seconds: float) -> Iterator[
     """The other sets of calls that may really be the newest period, each with the words for it."""
     for end in ends_if_a_clock_is_wrong(store, seconds):
         until = moment(datetime.fromtimestamp(end, UTC))
-        words = f"in the {spoken(seconds)} up to {until}, after which calls are few or dated in the future"
+        words = f"in the {spoken(seconds)} up to {until} (later calls are few or dated in the future)"
         yield spending(store, seconds, until=end), words
     if has_strays(store):
         yield spending(store, seconds, with_strays=True), "in the period and the calls with a stray time together"
