@@ -173,7 +173,7 @@ def with_workers(tool, logs):
     return run, psutil.Process(run.pid).children(recursive=True)
 
 
-@pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL])
+@pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
 def test_no_worker_or_scratch_file_outlives_an_ended_run(scene, tmp_path, ending):
     tool = scene.copy(tmp_path / "run")
     run, workers = with_workers(tool, scene.logs)
@@ -184,8 +184,8 @@ def test_no_worker_or_scratch_file_outlives_an_ended_run(scene, tmp_path, ending
     while alive := [one for one in alive if one.is_running() and one.status() != psutil.STATUS_ZOMBIE]:
         time.sleep(0.1)
         assert time.time() < alive[0].create_time() + 60
-    if ending == signal.SIGINT:
-        assert run.returncode == 130 and "Traceback" not in errors, errors
+    if ending != signal.SIGKILL:
+        assert run.returncode in (130, 128 + ending) and "Traceback" not in errors, errors
         assert not list(tool.folder.glob("*/pages"))
     scene.check_recovery(tool)
 

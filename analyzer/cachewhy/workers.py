@@ -160,6 +160,7 @@ def cluster_workers(address: str) -> Iterator[Workers]:
 def _start(parent: int) -> None:
     """Get ready for the first task, and end this worker when its parent is killed."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)  # a fork has its parent's handler
     os.environ["POLARS_MAX_THREADS"] = "1"
     importlib.import_module(_FIRST_TASKS)
 

@@ -1,6 +1,7 @@
 """The `cachewhy` command. Each subcommand imports what it needs when it runs, so that --help stays quick."""
 
 import gc
+import signal
 import sys
 from typing import Annotated
 
@@ -52,6 +53,8 @@ def _options(
 
 def main() -> None:
     gc.disable()  # a command is brief and makes few cycles, and collecting would cost a tenth of its time
+    # A cancelled job unwinds as on Ctrl-C, and so removes its scratch files, which hold prompt text.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]
     try:
         app(prog_name="cachewhy")
