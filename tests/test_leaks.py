@@ -1,9 +1,11 @@
 """A marked string is planted wherever a log can hold text. It must turn up nowhere that promises to have none."""
 
 import json
+import re
 
 import pytest
 from nights import DAY
+from random_applications import input_usd
 from reading import AT, exchange
 from test_alerts import webhook  # noqa: F401
 from test_prune import contents
@@ -113,7 +115,8 @@ def test_a_path_keeps_only_the_keys_of_the_api(path, kept):
 
 
 def without_keys(text):
-    return keys.without_keys({0: b"no key", 1: text})[1]
+    """With stars also for the hash that opens a starred key."""
+    return re.sub(rb"[#$%&*@^~]{8}(?=\*{8})", b"*" * 8, keys.without_keys({0: b"no key", 1: text})[1])
 
 
 @pytest.mark.parametrize("before", ["", " ", "\\n", "\\t", "%20", "%3D", "\\u000a", "\\\\n", "KEY_", "\\u001b[32m"])
@@ -149,6 +152,34 @@ def test_so_are_web_tokens_and_bearer_tokens(before, secret):
 @pytest.mark.parametrize("text", [b"Bearer tokens, bearer responsibilities", b"Bearer $TOKEN", b"eyJh" * 50 + b"."])
 def test_text_that_only_opens_like_a_token_stays(text):
     assert without_keys(text) == text
+
+
+def calls_with_a_new_token_each(opening):
+    writer = Writer("tokens")
+    rules = writer.prose(2000)
+    for number in range(40):
+        system = f"You act with {opening}{writer.identifier()}{KEY} for the shop.\n{rules}"
+        yield Sent(START + 60 * number, claude([cached(system)], [said("user", writer.prose(32))]))
+
+
+@pytest.mark.parametrize("opening", ["Bearer ", "sk-", JWT])
+def test_a_token_that_changes_is_found_as_the_fault_although_it_is_starred(tool, opening):
+    traffic = list(calls_with_a_new_token_each(opening))
+    tool.feed(exchanges(traffic))
+    bodies = [one.body for one in traffic]
+    cachewhy.plan(db=tool.db, save=tool.folder / "plan.json")
+    fixed = cachewhy.apply(tool.folder / "plan.json", bodies)
+    saved = input_usd(traffic) - input_usd(Sent(one.at, body) for one, body in zip(traffic, fixed, strict=True))
+    assert tool.rows("select cause, saving_usd from findings") == [("prefix_changed", pytest.approx(saved, rel=0.02))]
+    assert saved > 0.8 * input_usd(traffic) and KEY[-10:] not in contents(tool)
+
+
+@pytest.mark.parametrize("opening", ["Bearer ", "sk-", JWT])
+def test_check_shows_no_key(tmp_path, opening):
+    bodies = [one.body for one in calls_with_a_new_token_each(opening)][:3]
+    faults = cachewhy.check(write_log(tmp_path / "requests.jsonl", bodies))
+    assert faults["cause"].to_list() == ["prefix_changed"] and faults["fix_after"][0]
+    assert not any(KEY[start : start + 4] in faults.write_json() for start in range(0, 12, 4))
 
 
 def test_a_key_that_serves_as_a_label_is_hashed(tool):

@@ -18,6 +18,7 @@ from cachewhy.errors import InputError
 from cachewhy.ingest.apis.requests import PromptReader
 from cachewhy.ingest.bodies import Sent
 from cachewhy.plans.advice import actions_of, shape_of, worded
+from cachewhy.plans.bodies import plain_copy
 from cachewhy.plans.diff import diff_of
 from cachewhy.plans.frameworks import Framework
 from cachewhy.plans.pricing import PricedCall
@@ -25,6 +26,7 @@ from cachewhy.plans.rewriter import rewritten
 from cachewhy.plans.search import best_plan
 from cachewhy.plans.steps import Layout, causes_cured, layout_of
 from cachewhy.plans.trials import Trials
+from cachewhy.prompts.keys import starred, starred_throughout
 from cachewhy.prompts.layout import block_ids, block_path, markers
 from cachewhy.providers.rules import Rulebook
 from cachewhy.templates.bodies import group_prompts
@@ -62,6 +64,7 @@ class Checker:
         self.reader, self.result = PromptReader(), CheckResult()
         self._rulebook, self._framework = Rulebook(config), framework
         self.texts = self.reader.splitter.payloads.get
+        self._as_sent: dict[int, bytes] = {}  # the texts with their keys, which only serve to count tokens
 
     def check(self, requests: Iterable[Sent]) -> list[Checked]:
         """Judge requests as if they were sent in this order, each within the cache lifetime of the one before."""
@@ -77,10 +80,17 @@ class Checker:
             self.result.note(
                 f"Not judged, for want of a whole prompt: {counted(len(skipped), 'record')}, such as {skipped[0]}."
             )
+        self._star_out_keys()
         groups = group_prompts([one.prompt for one in candidates], self.reader)
         checked = [self._template(group.name, [candidates[member] for member in group.members]) for group in groups]
         self.result.faults = [fault for one in checked for fault in one.faults]
         return checked
+
+    def _star_out_keys(self) -> None:
+        """Names and excerpts come from these texts, and end up in a CI job's log."""
+        payloads = self.reader.splitter.payloads
+        self._as_sent = payloads | self._as_sent
+        payloads.update({block: starred(text) for block, text in self._as_sent.items()})
 
     def _template(self, name: str | None, candidates: list[Candidate]) -> Checked:
         one = Checked(name, candidates, list(served(candidates, self.texts)), [], Layout())
@@ -122,7 +132,7 @@ class Checker:
         ]
         longest = max(marked or one.candidates, key=lambda own: _cached_part(own)[1])
         call, (end, tokens) = longest.call, _cached_part(longest)
-        length = length_of(call, longest.usage, end, tokens, self.texts)
+        length = length_of(call, longest.usage, end, tokens, self._as_sent.get)
         if length is Length.NEAR_MINIMUM:
             self._note_near_minimum(one, tokens)
         elif length is Length.TOO_SHORT and not marked:
@@ -187,8 +197,9 @@ class Checker:
             shape = shape_of(call.dialect, call.layout, call.flags)
             actions = actions_of(kinds, layout.plan, layout.stencil, evidence, shape)
             fault.fix = worded(actions, self._framework, call.setup.provider) or fault.fix
-            cured = rewritten(candidate.body, call, self.texts, layout.plan, layout.stencil)
-            fault.fix_before, fault.fix_after = diff_of(candidate.body, cured) or (None, None)
+            body = starred_throughout(plain_copy(candidate.body))
+            cured = rewritten(body, call, self.texts, layout.plan, layout.stencil)
+            fault.fix_before, fault.fix_after = diff_of(body, cured) or (None, None)
         return fault
 
 
