@@ -17,6 +17,8 @@ NO_CHROMIUM = "Chromium was not found. Put `chromium` on PATH, or run `playwrigh
 _QUIET = ["--disable-background-networking", "--disable-component-update"]
 _START_SECONDS = 120
 _FAILURE = ".stException, .notice.error"
+# A skeleton stands in for a chart or a control until the browser has loaded its code.
+_UNFINISHED = '[data-stale="true"], [data-testid^="stSkeleton"], .stVegaLiteChart:not(:has(svg, canvas))'
 
 
 @contextmanager
@@ -61,11 +63,11 @@ def served(db: Path, *command: str, log: Path | None = None, secrets: str = "", 
 def wait_until_drawn(page: Page, title: str | None = None) -> None:
     """Until the page's script has ended and its charts are drawn. Raises if it shows an error."""
     page.wait_for_function(
-        """([title, failure]) => document.querySelector('[data-test-script-state="notRunning"]')
+        """([title, failure, unfinished]) => document.querySelector('[data-test-script-state="notRunning"]')
             && (document.querySelector(failure)
                 || [...document.querySelectorAll(".cw h1")].some(heading => !title || heading.innerText == title))
-            && !document.querySelector('[data-stale="true"], .stSkeleton, .stVegaLiteChart:not(:has(svg, canvas))')""",
-        arg=[title, _FAILURE],
+            && !document.querySelector(unfinished)""",
+        arg=[title, _FAILURE, _UNFINISHED],
     )
     if failures := page.locator(_FAILURE).all_inner_texts():
         raise RuntimeError(failures[0])

@@ -123,6 +123,11 @@ def test_usage_exports_tell_what_they_can(tool, later, drivers):
     assert {row["driver"] for row in compared(tool) if row["change_usd"]} == drivers
 
 
+def test_no_driver_is_blamed_where_the_period_before_has_no_spend(tool):
+    tool.feed(counts(1, "only"))
+    assert re.match(r"Spend was \S+ None is stored for the period before", tool.cli("compare").stdout)
+
+
 def test_an_export_without_request_counts_has_no_prompt_size(tool):
     export = tool.folder / "usage.csv"
     export.write_text(

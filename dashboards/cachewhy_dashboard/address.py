@@ -17,12 +17,12 @@ def kept() -> dict[str, list[str]]:
 
 
 def link(page: str, **given: str | int | None) -> str:
-    """To a page, with the filters. None leaves a parameter out."""
+    """The address of a page, with the filters. None leaves a parameter out."""
     return f"./{'' if page == 'overview' else page}{_query(kept() | given).removesuffix('?')}"
 
 
 def here(**given: str | int | None) -> str:
-    """To what is shown now, with these parameters changed."""
+    """The address of what is shown now, with these parameters changed."""
     return _query({key: st.query_params.get_all(key) for key in st.query_params} | given)
 
 

@@ -14,7 +14,7 @@ _EMOJI_GLUE = "\u200d\ufe0f"
 
 
 def visible(text: str) -> Markup:
-    """On one line. A character that draws as nothing, a box or a plain space is replaced by its code and name."""
+    """The text on one line. A character that draws as nothing, a box or a space is replaced by its code and name."""
     shown, done = [], 0
     for found in _UNUSUAL.finditer(text):
         character, before = found[0], text[found.start() - 1 : found.start()]

@@ -23,6 +23,7 @@ _TIME: Spec = {
     "axis": {
         "grid": False,
         "tickCount": 8,
+        "labelSeparation": 12,
         "labelExpr": "utcFormat(datum.value, datum.value % 86400000 ? '%H:%M'"
         " : utcdate(datum.value) == 1 && !utcmonth(datum.value) ? '%Y' : '%b %d')",
     },
@@ -141,7 +142,7 @@ def gaps(ranges: list[Row], lifetime: float) -> None:
 
 
 def _steps_axis(first_step: datetime, last_step: datetime, seconds: int) -> Spec:
-    """With a margin around few steps, so that one bar does not fill the chart."""
+    """The time axis of a bar chart. Few steps get a margin, so that one bar does not fill the chart."""
     first, last = _ms(first_step), _ms(last_step) + 1000 * seconds
     margin = max(0, _LEAST_STEPS * 1000 * seconds - (last - first)) / 2
     return _TIME | {"scale": {"type": "utc", "domain": [first - margin, last + margin]}}

@@ -66,7 +66,7 @@ def nothing_matches() -> None:
 
 
 def nothing_selected() -> None:
-    """For a page about requests, when there are none."""
+    """Says why a page about requests has none to show."""
     if data.catalogue().templates:
         nothing_matches()
     else:
@@ -79,7 +79,7 @@ def template_name(template_id: str) -> str:
 
 
 def _with_code(wording: str) -> Markup:
-    """For our own wording, where backticks mark code."""
+    """Our own wording as HTML, with what is in backticks set as code."""
     parts = enumerate(wording.split("`"))
     return Markup().join(Markup("<code>{}</code>").format(part) if n % 2 else part for n, part in parts)
 

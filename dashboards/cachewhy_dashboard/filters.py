@@ -93,7 +93,7 @@ def draw(page: str) -> None:
 
 
 def _template_id(given: str) -> str:
-    """One that the filter does not list is typed in by name."""
+    """The id of a template that was chosen from the list, or typed in by name."""
     return given if given in data.catalogue().templates else data.fetch(template_named, given) or given
 
 

@@ -61,7 +61,7 @@ class _Events(NamedTuple):
 
 
 def compare_periods(stored: Connection, selection: Selection, by: str | None) -> Comparison:
-    """Without a start, the period is 24 hours. Without an end, it ends with the newest call."""
+    """Compares the selected period with the one before. By default it is the 24 hours up to the newest call."""
     grouped = grouping(by)
     extent, (first, since, until) = _periods(stored, selection)
     findings = []
@@ -87,7 +87,7 @@ def compare_periods(stored: Connection, selection: Selection, by: str | None) ->
 
 
 def _periods(stored: Connection, selection: Selection) -> tuple[Extent, tuple[float, float, float]]:
-    """Calls are compared where they cover both periods as well as the aggregate exports do."""
+    """The source to compare, and the periods' bounds. Usage exports are taken only if they cover far more of them."""
     options = []
     for extent in comparison.extents(stored):
         until = selection.until or extent.last_at + _JUST_AFTER * (not extent.from_exports)
@@ -153,7 +153,7 @@ def _reason(driver: str, earlier: list[Spent], later: list[Spent]) -> str:
 
 
 def _avoidable(earlier: list[Spent], later: list[Spent]) -> str:
-    """Avoidable spend also moves with the traffic through a cache that works as well, or as badly, as before."""
+    """The reason for the `caching` driver. It can move with no change in the hit ratio, as when traffic grows."""
     before, after = _hit_ratio(earlier), _hit_ratio(later)
     was, now = (usd(sum(row.avoidable_usd for row in rows)) for rows in (earlier, later))
     if before is None or after is None:

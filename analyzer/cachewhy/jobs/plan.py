@@ -95,7 +95,7 @@ def plan(
 ) -> Plans:
     """A plan is made from all of a template's calls. The selection narrows what it is priced on.
 
-    The steps' words and the diffs take most of the time, and the file to apply needs neither: see `is_worded`.
+    The steps' words and the diffs take most of the time, so `is_worded=False` leaves them out for the file alone.
     """
     chosen, rulebook = framework_named(framework), Rulebook(config)
     with collector_paused(), reading(db, selection) as stored, tempfile.TemporaryDirectory() as scratch:

@@ -61,7 +61,7 @@ class _Part(NamedTuple):
 
 
 def plan_map(stored: Connection, request_id: str, saved: SavedTemplate, config: Config) -> PlanMap | None:
-    """None where the request's text is not kept."""
+    """A stored request before and after a saved plan, or None if its text is not kept."""
     call, rulebook = lookups.known_call(stored, request_id), Rulebook(config)
     if not (call["has_text"] and call["blocks"] and call["prompt_tokens"]):
         return None
@@ -81,7 +81,7 @@ def plan_map(stored: Connection, request_id: str, saved: SavedTemplate, config: 
 def _picture(
     request: Request, verdict: Verdict, blocks: list[Block], plan: Plan, workshop: Workshop, moved: tuple[int, ...]
 ) -> Picture:
-    """Each part keeps the tokens that it has in the logged request, wherever it goes."""
+    """The request as `plan` lays it out. Each part keeps the tokens that it has in the log, wherever it goes."""
     edited, where = Editor(plan, workshop, always_cuts=True).arrange(request, verdict)
     parts = [_piece(request, blocks[one.block], one, blocks[one.host].section) for one in where.opening]
     parts += [_whole(request, block) for block in blocks[where.rest_start :]]

@@ -70,7 +70,7 @@ class PromptMap:
 
 
 def prompt_map(stored: Connection, request_id: str, config: Config) -> PromptMap | None:
-    """None for a request whose body was not logged."""
+    """The map of a stored request, or None if its body was not logged."""
     call = lookups.known_call(stored, request_id)
     if not (call["blocks"] and call["prompt_tokens"]):
         return None
@@ -106,13 +106,13 @@ def pinned_request(call: Row, rulebook: Rulebook) -> Request:
 
 
 def sections_of(names: Sequence[str], edges: Sequence[int]) -> list[Stretch]:
-    """`names` has each block's section."""
+    """The runs of blocks in one section. `names` has each block's section, and `edges` the positions between them."""
     runs = [list(run) for _, run in groupby(range(len(names)), names.__getitem__)]
     return [Stretch(edges[run[0]], edges[run[-1] + 1], names[run[0]]) for run in runs]
 
 
 def breakpoints_of(request: Request, paths: Sequence[str], edges: Sequence[int], are_all_own: bool) -> list[Breakpoint]:
-    """An automatic cache has none."""
+    """The request's breakpoints, at their positions. A provider that caches automatically has none."""
     style = request.setup.rules.style
     providers_end = len(paths) if style == "implicit" and not are_all_own else None
     return [
@@ -179,7 +179,7 @@ def _change(request: Request, block: Block, start: int, end: int) -> Change:
 
 
 def _from_first_difference(call: Row, changes: list[Change]) -> list[Change]:
-    """The first takes its place from the verdict, which knows the very character."""
+    """The changes from the verdict's first difference on, which is put at the verdict's own position."""
     block, at = call["shared_blocks"], call["token_index"]
     later = [one._replace(start=max(at, one.start), end=max(at, one.end)) for one in changes if one.block >= block]
     is_removal = call["now"] == "" or call["change"] == "history_truncated"
@@ -189,7 +189,7 @@ def _from_first_difference(call: Row, changes: list[Change]) -> list[Change]:
 
 
 def _judged(call: Row, request: Request, changes: list[Change]) -> Iterator[Change]:
-    """A change breaks the cache if it cuts off fixed text, even where this request missed for another reason."""
+    """Gives each change its effect. One that cuts off fixed text breaks the cache, whatever this request's cause."""
     has_marks = request.setup.rules.style != "automatic"
     marks = [request.tokens_at(end) for end in request.marks] if has_marks else []
     reach = marks[-1] if marks else request.prompt_tokens

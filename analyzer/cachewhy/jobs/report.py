@@ -95,7 +95,7 @@ def longest_streaks(stored: Connection) -> list[Row]:
 
 
 def avoidable_usd(templates: list[Row]) -> float | None:
-    """What their plans would save. It is 0 only where that was shown for every one."""
+    """What the templates' plans would save. It is 0 only where that was shown for every one."""
     amounts = [template["avoidable_usd"] for template in templates]
     return sum(filter(None, amounts)) or (None if None in amounts else 0.0)
 
@@ -106,7 +106,7 @@ def resolved_usd(templates: list[Row]) -> float:
 
 
 def timeline(stored: Connection, first_at: datetime, last_at: datetime) -> Timeline:
-    """Tokens over time."""
+    """Input tokens by step of time. Usage exports stand in where there are no calls."""
     from_exports = not figures.has_calls(stored)
     finest = figures.longest_export_seconds(stored) if from_exports else 0
     seconds = step_seconds(first_at, last_at, finest)

@@ -46,8 +46,10 @@ def headline(found: Comparison) -> str:
     change = found.later_usd - found.earlier_usd
     if abs(change) < LEAST_USD:
         return f"Spend stayed at {usd(found.later_usd)}."
+    if not found.earlier_usd:
+        return f"Spend was {usd(found.later_usd)}. None is stored for the period before."
     is_rise = change > 0
-    share = f" ({percent(abs(change) / found.earlier_usd)})" if found.earlier_usd else ""
+    share = f" ({percent(abs(change) / found.earlier_usd)})"
     sums = _sums(found.changes)
     driver = max(DRIVERS, key=lambda name: sums[name] / change)
     largest = max((one for one in found.changes if one.driver == driver), key=lambda one: one.change_usd / change)

@@ -118,7 +118,7 @@ class UsageExports(Usage):
 class InputTokens(NamedTuple):
     prompt_tokens: int
     read_tokens: int
-    write_tokens: int
+    write_tokens: int | None
     uncached_tokens: int
 
 
@@ -160,7 +160,7 @@ def regressions(stored: Connection) -> list[Regression]:
 
 
 def groups(stored: Connection, by: Grouping) -> list[Group]:
-    """Of the calls, or of the aggregate exports where there are none. The dearest first."""
+    """Totals by group, the dearest first. Usage exports stand in where there are no calls."""
     # As in the report's headline, what has been fixed is no longer avoidable.
     resolved = """select request_id, sum(selected_savings.saving_usd) as resolved_usd from selected_savings
         join internal.findings using (finding_id) join internal.calls using (call_no)
@@ -195,7 +195,7 @@ def usage_exports(stored: Connection) -> UsageExports | None:
 
 
 def coverage(stored: Connection) -> Coverage:
-    """Of every log that was read, whatever the period."""
+    """What was read from the logs and what was left out, whatever the period."""
     read = stored.records(
         """select format, count(*) as files, sum(records)::bigint as records, sum(failed_calls)::bigint as failed_calls,
         sum(replayed_responses)::bigint as replayed_responses

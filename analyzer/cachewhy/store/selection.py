@@ -70,7 +70,7 @@ def dimension_named(name: str) -> str:
 
 
 def filtered(selection: Selection, **filters: str | Iterable[str] | None) -> Selection:
-    """With these filters too, each of one value or of several."""
+    """The selection with these filters added. Each takes one value or several."""
     fields = selection._asdict()
     for name, values in filters.items():
         fields[dimension_named(name)] += (values,) if isinstance(values, str) else tuple(map(str, values or ()))
@@ -78,7 +78,7 @@ def filtered(selection: Selection, **filters: str | Iterable[str] | None) -> Sel
 
 
 def grouping(by: str | None) -> Grouping:
-    """Every call is in one group, so the groups add up: by `tag` that is its whole set of tags."""
+    """The grouping that `--by` names. By `tag`, a call's group is its whole set of tags, so that groups add up."""
     if not by:
         return UNGROUPED
     if by.startswith(_TAG_PREFIX):
@@ -91,6 +91,7 @@ def grouping(by: str | None) -> Grouping:
 
 
 def narrow(connection: Connection, selection: Selection) -> None:
+    """From now on, every view on this connection shows only the selection."""
     calls, buckets = ["true"], ["not is_superseded"]
     if selection.since is not None:
         calls.append(f"started_at >= {selection.since!r}::double")

@@ -22,7 +22,7 @@ def plan_file(database: Database, choice: PlanChoice) -> str:
 
 
 def drawn_plan(database: Database, saved: SavedPlan, ranked: Ranking, example_id: str | None) -> PlanMap | None:
-    """For the plan of one template, on a request of the period. None if it changes nothing in a request's body."""
+    """One template's plan, drawn on a request of the period. None if it changes nothing in a request's body."""
     request_id = next((row["example_request_id"] for row in ranked.open_findings_with_bodies), example_id)
     if not (request_id and saved.templates):
         return None

@@ -19,7 +19,7 @@ class Walk(NamedTuple):
 
 
 def walk_from(stored: Connection, request_id: str, among: str | None = None) -> Walk:
-    """A walk that began among a cause's requests stays among them, so that each step can be taken back."""
+    """The request's neighbours. A walk among a cause's requests stays among them, so that a step can be taken back."""
     request = request_named(stored, request_id)
     in_streak = stored.value("select count(*) from requests where streak_no = $no", no=request["streak_no"])
     has_streak = in_streak >= _SHORTEST_STREAK

@@ -61,7 +61,7 @@ def breakdowns(stored: Connection) -> dict[str, list[str]]:
 
 
 def spend(stored: Connection, source_name: str, dimension: str) -> Spend:
-    """The source and the dimension are among `breakdowns`."""
+    """The spend in sum, by part and over time. The source and the dimension must be among `breakdowns`."""
     source = SOURCES[source_name]
     blanks = source._asdict() | {"dimension": dimension}
     totals, *rows = stored.records(query("spend_parts").format(**blanks))

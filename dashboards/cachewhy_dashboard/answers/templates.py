@@ -22,7 +22,7 @@ class TemplateHistory:
 
 
 def matching(templates: list[Row], search: str) -> list[Row]:
-    """Those with every word of the search in their name, or that have it as their id."""
+    """The templates with every word of the search in their name, or that have it as their id."""
     words = search.casefold().split()
     return [
         row
@@ -37,7 +37,7 @@ def trends(stored: Connection) -> dict[str, list[list[float]]]:
 
 
 def template_history(stored: Connection) -> TemplateHistory:
-    """For a selection of one template that has calls."""
+    """What the page of one template shows. The selection must be that template, and hold calls."""
     first_at, last_at, models = stored.rows(
         """select min(started_at) filter (not has_stray_time), max(started_at) filter (not has_stray_time),
         list(distinct model) filter (model is not null) from requests"""

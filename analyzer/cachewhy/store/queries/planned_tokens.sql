@@ -1,6 +1,8 @@
 -- One row: the selected calls' input by kind, as logged and with every step of their open findings. None without a step.
 with logged as (
-    select sum(prompt_tokens) as prompt, sum(read_tokens) as read, coalesce(sum(write_tokens), 0) as write
+    select
+        sum(prompt_tokens) as prompt, sum(read_tokens) as read, sum(write_tokens) as reported_write,
+        coalesce(reported_write, 0) as write
     from selected_calls
 ),
 
@@ -9,16 +11,18 @@ changes as (
     from selected_savings
     join internal.findings using (finding_id)
     where status != 'resolved'
+),
+
+planned as (
+    select
+        logged.prompt + changes.prompt as total,
+        least(total, greatest(0, logged.read + changes.read)) as reads,
+        least(total - reads, greatest(0, logged.write + changes.write)) as writes
+    from logged, changes
+    where logged.read is not null and changes.read is not null
 )
 
 select
-    logged.prompt,
-    logged.read,
-    logged.write,
-    logged.prompt - logged.read - logged.write,
-    logged.prompt + changes.prompt as planned_prompt,
-    least(planned_prompt, greatest(0, logged.read + changes.read)) as planned_read,
-    least(planned_prompt - planned_read, greatest(0, logged.write + changes.write)) as planned_write,
-    planned_prompt - planned_read - planned_write
-from logged, changes
-where logged.read is not null and changes.read is not null
+    prompt, read, reported_write, prompt - read - write,
+    total, reads, if(writes > 0 or reported_write is not null, writes, null), total - reads - writes
+from logged, planned
