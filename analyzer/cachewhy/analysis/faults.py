@@ -86,7 +86,8 @@ def _with_first_uses(calls: pl.DataFrame) -> pl.DataFrame:
     turn_before = neighbours(calls, pl.struct("stream", "thread_id").hash(), 1, len(calls))
     is_abandoned = c("last_opening").gather(turn_before) <= c("first_use_at") + ROLLOUT_SECONDS
     is_first_use &= is_abandoned.fill_null(True)
-    return calls.with_columns(is_first_use=is_first_use).with_columns(is_lasting=c("is_first_use") & is_lasting)
+    calls = calls.with_columns(is_first_use=is_first_use).with_columns(is_lasting=c("is_first_use") & is_lasting)
+    return calls.drop("first_use_at", "lifespan", "conversations", "last_opening")
 
 
 def find_episodes(calls: pl.DataFrame) -> list[Episode]:
