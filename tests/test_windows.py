@@ -7,10 +7,11 @@ import pytest
 from running import Tool
 from test_incremental import results
 
+import cachewhy
 from cachewhy import piles
 from cachewhy.analysis import planned_changes
 from cachewhy.jobs import analysis
-from cachewhy.pipeline import findings, update
+from cachewhy.pipeline import assessment, findings, update
 from cachewhy.workers import Workers
 from cachewhy_samples.provider import Sent, exchanges
 from cachewhy_samples.story import APPLICATIONS
@@ -148,7 +149,7 @@ def test_a_template_that_is_assessed_in_eras_has_the_same_finding(tmp_path, monk
     log = [record if has_bodies else record | {"request": None} for record in exchanges(traffic())]
     whole, in_eras = Tool(tmp_path / "whole"), Tool(tmp_path / "in eras")
     whole.feed(log)
-    monkeypatch.setattr(findings, "ERA_CALLS", 150)
+    monkeypatch.setattr(assessment, "ERA_CALLS", 300 if has_bodies else 150)
     assessed, assess = [], findings.assess
     monkeypatch.setattr(findings, "assess", lambda *given, **era: assessed.append(era) or assess(*given, **era))
     in_eras.feed(log)
@@ -157,3 +158,6 @@ def test_a_template_that_is_assessed_in_eras_has_the_same_finding(tmp_path, monk
     assert len(assessed) == 4
     assert in_eras.rows(figures) == [pytest.approx(expected, rel=0.02)]
     assert in_eras.rows("select cause, status from findings") == whole.rows("select cause, status from findings")
+    (planned,) = cachewhy.plan(db=in_eras.db).to_dicts()
+    still_open = "select coalesce(sum(saving_usd), 0), sum(saving_usd_per_day) from findings where status != 'resolved'"
+    assert in_eras.figures(still_open) == [(planned["saving_usd"], planned["saving_usd_per_day"])]

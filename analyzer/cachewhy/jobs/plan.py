@@ -1,21 +1,20 @@
 """The cheapest layout of each template: what it saves, what to change, and the file that `apply` takes."""
 
 import tempfile
-from collections.abc import Iterator
+from collections import defaultdict
 from dataclasses import dataclass
 from datetime import datetime
-from math import inf
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-import polars as pl
 from msgspec.structs import replace
 
 from cachewhy.analysis.findings import Finding
 from cachewhy.config import Config
 from cachewhy.errors import ConfigError
-from cachewhy.pipeline.assessment import Assessment, assess, family_batches
 from cachewhy.pipeline.examples import diff_for
+from cachewhy.pipeline.open_findings import OpenFinding, OpenFindings
 from cachewhy.pipeline.stored_calls import StoredCalls
 from cachewhy.pipeline.wording import Wording, word_findings
 from cachewhy.plans.frameworks import Framework, find_framework, framework_named
@@ -28,13 +27,12 @@ from cachewhy.providers.rules import Rulebook
 from cachewhy.store import Row, plans, traffic
 from cachewhy.store.connection import Connection
 from cachewhy.store.database import Location, reading
-from cachewhy.store.lookups import calls_where, stored_texts
+from cachewhy.store.lookups import stored_texts
 from cachewhy.store.plans import TemplateCost
 from cachewhy.store.selection import Selection
 from cachewhy.words import usd
 from cachewhy.workers import collector_paused, local_workers
 
-c = pl.col
 _PARALLEL_CALLS = 20_000
 
 
@@ -102,12 +100,14 @@ def plan(
         costs = plans.template_costs(stored)
         if not costs:
             raise ConfigError("There are no calls to plan for in this period. Aggregate usage exports hold none.")
-        selected, found = plans.selected_call_nos(stored), dict[str, _Found]()
+        selected, by_template = plans.selected_call_nos(stored), defaultdict[str, list[OpenFinding]](list)
         calls = StoredCalls(stored, TextSpool(Path(scratch) / "pages"))
+        word = partial(word_findings, stored, config=config, framework=chosen, with_diffs=False)
+        open_findings = OpenFindings(stored, selected, word if is_worded else _without_words)
         with local_workers(markers_only and len(selected) >= _PARALLEL_CALLS, Path(scratch)) as workers:
-            for templates in family_batches(plans.template_sizes(stored), {cost.template_id for cost in costs}):
-                assessed = assess(stored, templates, inf, calls, config, workers, markers_only)
-                found |= _open_findings(stored, assessed, selected, config, chosen, is_worded)
+            for one in open_findings.of({cost.template_id for cost in costs}, calls, config, workers, markers_only):
+                by_template[one.finding.phases[0].template_id].append(one)
+        found = {template_id: _added_up(own, chosen) for template_id, own in by_template.items()}
         texts = stored_texts(stored, (one.example["blocks"] for one in found.values() if is_worded))
         saved = {
             template_id: template
@@ -126,48 +126,24 @@ def plan(
     return Plans(rows, SavedPlan([saved[row.template_id] for row in rows if row.can_apply], config, others))
 
 
-def _open_findings(
-    stored: Connection,
-    assessed: Assessment,
-    selected: pl.Series,
-    config: Config,
-    framework: Framework | None,
-    is_worded: bool,
-) -> Iterator[tuple[str, _Found]]:
-    saved = assessed.rows.filter(c("call_no").is_in(selected.implode())).group_by("finding")
-    savings = dict(saved.agg(pl.when(c("saving_usd").count() > 0).then(pl.sum("saving_usd"))).iter_rows())
-    numbers = [number for number, one in enumerate(assessed.findings) if one.is_open and number in savings]
-    findings, figures = [assessed.findings[n] for n in numbers], [assessed.figures[n] for n in numbers]
-    layouts, wordings = assessed.layouts, [Wording("", "")] * len(findings)
-    if is_worded:
-        wordings = word_findings(stored, findings, figures, layouts, config, framework, with_diffs=False)
-    examples = calls_where(stored, "call_no", [one.example_call_no for one in figures])
-    by_template: dict[str, list[int]] = {}
-    for index, finding in enumerate(findings):
-        by_template.setdefault(finding.phases[0].template_id, []).append(index)
-    for template_id, own in by_template.items():
-        own.sort(key=lambda index: (not findings[index].phases[0].has_body, findings[index].last_steps))
-        steps = [
-            PlanStep(
-                findings[i].cause, savings[numbers[i]], wordings[i].summary, wordings[i].fix, wordings[i].steps or []
-            )
-            for i in own
-        ]
-        daily = [usd for index in own if (usd := figures[index].usd_per_day) is not None]
-        example = examples[figures[own[0]].example_call_no]
-        client = framework or find_framework(example["client"])
-        layout = _taken([findings[index] for index in own], layouts)
-        yield (
-            template_id,
-            _Found(steps, sum(daily) if daily else None, example, layout, not client or client.can_edit_requests),
-        )
+def _without_words(findings: list[Finding], *_: object) -> list[Wording]:
+    return [Wording("", "")] * len(findings)
 
 
-def _taken(findings: list[Finding], layouts: dict[int, Layout]) -> Layout | None:
-    group = findings[0].phases[-1].group
-    last = max(step for finding in findings if finding.phases[-1].group == group for step in finding.last_steps)
-    layout = layouts.get(group)
-    return replace(layout, steps=layout.steps[: last + 1]) if layout and last >= 0 else None
+def _added_up(findings: list[OpenFinding], framework: Framework | None) -> _Found:
+    findings = sorted(findings, key=lambda one: (not one.finding.phases[0].has_body, one.finding.last_steps))
+    first = findings[0]
+    steps = [
+        PlanStep(one.finding.cause, one.saving_usd, one.wording.summary, one.wording.fix, one.wording.steps or [])
+        for one in findings
+    ]
+    daily = [one.usd_per_day for one in findings if one.usd_per_day is not None]
+    last_step = max(step for one in findings if one.layout is first.layout for step in one.finding.last_steps)
+    layout = (
+        replace(first.layout, steps=first.layout.steps[: last_step + 1]) if first.layout and last_step >= 0 else None
+    )
+    client = framework or find_framework(first.example["client"])
+    return _Found(steps, sum(daily) if daily else None, first.example, layout, not client or client.can_edit_requests)
 
 
 def stored_plans(stored: Connection) -> list[TemplatePlan]:

@@ -65,7 +65,8 @@ def what_if(
                 "There are no calls to replay in this period. Aggregate usage exports hold none: log each call's usage."
             )
         calls, found = StoredCalls(stored, TextSpool(Path(scratch) / "pages")), []
-        for templates in family_batches(plans.template_sizes(stored), set(selected["template_id"].unique())):
+        for batch in family_batches(plans.template_sizes(stored), set(selected["template_id"].unique())):
+            templates = [one.template_id for one in batch]
             around = in_order(with_categories(plans.fault_calls(stored, templates)), Rulebook(config))
             around = around.with_columns(is_selected=c("call_no").is_in(selected["call_no"].implode()), group="stream")
             found += [*_from_counts(around, names), *_replayed(stored, around, names, calls, config)]

@@ -23,6 +23,8 @@ from cachewhy.workers import Workers
 
 c = pl.col
 BATCH_CALLS = 250_000  # of whole families. More would only take more memory
+ERA_CALLS = 300_000  # without bodies. With them, a call takes twice the memory
+_ERAS_AT_ONCE = 3  # a template with more calls than so many eras have is assessed era by era
 
 
 class Assessment(NamedTuple):
@@ -38,9 +40,9 @@ class Assessment(NamedTuple):
         return {group: known.layout for group, known in self.planned.layouts.items()}
 
 
-def family_batches(sizes: list[TemplateSize], wanted: Collection[str] | None) -> Iterator[list[str]]:
+def family_batches(sizes: list[TemplateSize], wanted: Collection[str] | None) -> Iterator[list[TemplateSize]]:
     """The wanted templates, each together with those that can share its entries."""
-    batch, calls = list[str](), 0
+    batch, calls = list[TemplateSize](), 0
     for _, grouped in groupby(sizes, lambda one: one.lead_id or one.template_id):
         family = list(grouped)
         if wanted is None or any(one.has_open_writes or one.template_id in wanted for one in family):
@@ -48,10 +50,18 @@ def family_batches(sizes: list[TemplateSize], wanted: Collection[str] | None) ->
             if batch and calls + size > BATCH_CALLS:
                 yield batch
                 batch, calls = [], 0
-            batch += [one.template_id for one in family]
+            batch += family
             calls += size
     if batch:
         yield batch
+
+
+def eras_to_assess(stored: Connection, batch: list[TemplateSize]) -> list[Era]:
+    """All time at once, unless the batch is one template that has too many calls for memory."""
+    first = batch[0]
+    era_calls = ERA_CALLS // 2 if first.has_bodies else ERA_CALLS
+    is_huge = len(batch) == 1 and first.calls > _ERAS_AT_ONCE * era_calls
+    return plans.eras_of(stored, first.template_id, era_calls) if is_huge else [ALL_TIME]
 
 
 def assess(

@@ -11,18 +11,16 @@ from cachewhy.analysis.eras import Eras
 from cachewhy.config import Config
 from cachewhy.frames import with_categories
 from cachewhy.piles import Pile
-from cachewhy.pipeline.assessment import Assessment, assess, family_batches
+from cachewhy.pipeline.assessment import Assessment, assess, eras_to_assess, family_batches
 from cachewhy.pipeline.statuses import as_stored
 from cachewhy.pipeline.stored_calls import StoredCalls
 from cachewhy.pipeline.wording import Wording, word_findings
 from cachewhy.plans.steps import encoded_layout
 from cachewhy.store import plans
 from cachewhy.store.connection import Connection
-from cachewhy.store.plans import StoredFinding, StoredLayout
+from cachewhy.store.plans import Era, StoredFinding, StoredLayout
 from cachewhy.workers import Workers
 
-ERA_CALLS = 300_000
-_ERAS_AT_ONCE = 3  # a template with more calls than so many eras have is assessed era by era
 _SAVING_COLUMNS = (
     "call_no",
     "template_id",
@@ -48,11 +46,10 @@ class Changed(NamedTuple):
 
 def update_findings(store: Connection, changed: Changed, calls: StoredCalls, config: Config, workers: Workers) -> None:
     plans.drop_orphaned_plans(store)
-    sizes = plans.template_sizes(store, changed.newest_before)
-    huge = {one.template_id for one in sizes if one.calls > _ERAS_AT_ONCE * ERA_CALLS}
-    for templates in family_batches(sizes, changed.templates):
-        if len(templates) == 1 and templates[0] in huge:
-            _update_by_eras(store, templates, changed, calls, config, workers)
+    for batch in family_batches(plans.template_sizes(store, changed.newest_before), changed.templates):
+        templates = [one.template_id for one in batch]
+        if len(eras := eras_to_assess(store, batch)) > 1:
+            _update_by_eras(store, templates, eras, changed, calls, config, workers)
         else:
             assessed = assess(store, templates, changed.since, calls, config, workers)
             _store(store, templates, assessed, changed, config, workers)
@@ -71,12 +68,18 @@ def _store(
 
 
 def _update_by_eras(
-    store: Connection, templates: list[str], changed: Changed, calls: StoredCalls, config: Config, workers: Workers
+    store: Connection,
+    templates: list[str],
+    periods: list[Era],
+    changed: Changed,
+    calls: StoredCalls,
+    config: Config,
+    workers: Workers,
 ) -> None:
     """The savings wait in scratch files until the findings are joined, and have their ids."""
     store.limit_memory()
     eras, layouts, wordings, waiting = Eras(), [], dict[int, Wording](), []
-    for era in plans.eras_of(store, templates[0], ERA_CALLS):
+    for era in periods:
         assessed = assess(store, templates, changed.since, calls, config, workers, era=era)
         numbers = eras.add(assessed.phased, assessed.findings, assessed.figures, assessed.rows)
         worded = word_findings(store, assessed.findings, assessed.figures, assessed.layouts, config)

@@ -30,6 +30,7 @@ class TemplateSize(NamedTuple):
     lead_id: int  # 0 if its prompts are too short to share an entry, or have no bodies
     calls: int
     has_open_writes: bool  # some were pending before this run
+    has_bodies: bool  # in most of its calls
 
 
 class StoredLayout(NamedTuple):
@@ -105,8 +106,11 @@ def newest_at(stored: Connection) -> float | None:
 
 def template_sizes(stored: Connection, newest_before: float | None = None) -> list[TemplateSize]:
     rows = stored.rows(
-        """select template_id, coalesce(min(lead_id), 0), sum(calls)::bigint, coalesce(bool_or(is_open), false) from (
-            select template_id, count(*) as calls, bool_or(expires_at > $before) as is_open,
+        """select template_id, coalesce(min(lead_id), 0), sum(calls)::bigint, coalesce(bool_or(is_open), false),
+            2 * sum(bodies) > sum(calls)
+        from (
+            select template_id, count(*) as calls, count(head_blocks) as bodies,
+                bool_or(expires_at > $before) as is_open,
                 case when rank() over (partition by template_id order by count(lead_id) desc) = 1
                 then lead_id end as lead_id
             from internal.calls group by template_id, calls.lead_id
