@@ -52,7 +52,7 @@ DAMAGED = {
     "comment above an array": ("// exported\n" + json.dumps(exchanges(3), indent=1), 3, "not valid JSON"),
     "torn gzip": (gzip.compress(log(400))[:-200], 200, "cut off"),
     "gzip that is still open": (gzip.compress(log(400))[:-8], 400, "cut off"),
-    "gzip with a wrong checksum": (with_a_wrong_checksum(gzip.compress(log(400))), 400, "checksum is wrong"),
+    "gzip with a wrong checksum": (with_a_wrong_checksum(gzip.compress(log(400))), 400, "CRC check failed"),
     "gzip appended to before its end": (gzip.compress(log(400))[:-8] + gzip.compress(log()), 400, "damaged"),
     "text after gzip": (gzip.compress(log(400)) + b"Upload complete", 400, "damaged"),
     "torn gzip array": (gzip.compress(json.dumps(exchanges(400)).encode())[:-200], 200, "cut off"),

@@ -5,6 +5,7 @@ from collections import Counter
 
 import pytest
 from applications import APPLICATIONS, all_traffic
+from nights import day
 from running import Tool
 
 from cachewhy_samples.provider import exchanges
@@ -86,3 +87,10 @@ def test_sampled_and_bodiless_logs_raise_no_false_alarm(records, tool, share, ha
     tool.feed(kept if has_bodies else [record | {"request": None, "template": record["tags"][0]} for record in kept])
     assert tool.rows("select template, cause from findings") == []
     assert tool.value("select bool_or(is_partial) from templates") == (share < 1)
+
+
+def test_a_dear_fault_of_a_few_hours_ranks_above_a_cheap_one_with_a_daily_pace(tool):
+    cheap = [record for number in (1, 2, 3) for record in day(number, is_broken=True, calls=5)]
+    tool.feed([*cheap, *day(3, is_broken=True, calls=100, opening="You answer questions about refunds")])
+    ranked = tool.rows("select requests > 50, saving_usd_per_day is null from findings order by rank")
+    assert ranked == [(True, True), (False, False)]

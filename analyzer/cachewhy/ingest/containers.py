@@ -2,6 +2,7 @@
 
 import bz2
 import codecs
+import gzip
 import io
 import json
 import lzma
@@ -16,7 +17,6 @@ from functools import cache, partial
 from typing import IO, Any
 
 from cachewhy.errors import InputError
-from cachewhy.ingest.gzip_stream import open_gzip
 from cachewhy.ingest.limits import CONTAINER_DEPTH, RECORD_BYTES, most_expanded_bytes
 from cachewhy.ingest.reasons import described
 from cachewhy.ingest.sources import is_beside_the_logs
@@ -28,7 +28,7 @@ _ZIP_ENCRYPTED = 1  # a bit of an entry's flags
 DAMAGE = (OSError, EOFError, UnicodeError, zlib.error, lzma.LZMAError, ZstdError, tarfile.TarError, zipfile.BadZipFile)
 
 _DECOMPRESSORS: dict[bytes, Callable[[Any], Any]] = {
-    b"\x1f\x8b": open_gzip,
+    b"\x1f\x8b": gzip.open,
     b"\x28\xb5\x2f\xfd": ZstdFile,
     b"BZh": bz2.open,
     b"\xfd7zXZ": lzma.open,

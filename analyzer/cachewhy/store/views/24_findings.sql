@@ -34,7 +34,11 @@ counted as (
 select
     finding_id, -- A stable id
     row_number() over (
-        order by status = 'resolved', usd_per_day desc nulls last, round(saving_usd, 6) desc nulls last, finding_id
+        order by
+            status = 'resolved',
+            coalesce(usd_per_day, saving_usd) desc nulls last,
+            round(saving_usd, 6) desc nulls last,
+            finding_id
     ) as rank, -- 1 for the finding to fix first
     findings.template_id, -- The prompt template
     coalesce(templates.name, findings.template_id) as template, -- Its name
