@@ -19,6 +19,8 @@ from cachewhy_samples.exports import WRITERS
 
 Rows = Iterator[tuple[object, ...]]
 _DATABASES = ("demo", "mixed", "usage", "many_templates")
+_HISTORIES = ("days", "year")
+_OTHER_RULES = '[[rules]]\nmodel = "claude"\nminimum_tokens = 1000\n'
 _WITHOUT_BODIES = ("table", "openrouter-activity", "claude-code", "codex", "gemini-cli", "opencode")
 _SHORT_REQUEST = {"request": {"messages": [{"role": "user", "content": "Go on."}]}}  # transcripts quote one
 
@@ -36,12 +38,12 @@ class Bench:
             (folder / ".done").touch()
         return folder
 
-    def analyze(self, name: str, *paths: Path, start_from: Path | None = None) -> Timing:
+    def analyze(self, name: str, *arguments: Path | str, start_from: Path | None = None) -> Timing:
         db = self.folder / f"{name}.duckdb"
         db.unlink(missing_ok=True)
         if start_from:
             shutil.copy(start_from, db)
-        return timed([*CACHEWHY, "analyze", *paths, "--db", db])
+        return timed([*CACHEWHY, "analyze", *arguments, "--db", db])
 
     def database(self, workload: str) -> Path:
         db = self.folder / f"{workload}.duckdb"
@@ -63,7 +65,7 @@ class Bench:
 
 def analysis(bench: Bench) -> Rows:
     yield "Workload", "Log", "Calls", "Against parsing", "Time", "Peak memory", "Database"
-    for name in (name for name in WORKLOADS if name != "days"):
+    for name in (name for name in WORKLOADS if name not in _HISTORIES):
         folder = bench.logs(name)
         size = sum(file.stat().st_size for file in folder.rglob("*.jsonl"))
         figures, db = bench.beside_parsing(folder, partial(bench.analyze, name, folder)), bench.database(name)
@@ -112,16 +114,25 @@ def peers(bench: Bench) -> Rows:
 
 
 def nightly(bench: Bench) -> Rows:
-    *month, last = sorted(bench.logs("days").glob("*.jsonl"))
-    first_run, stored = bench.analyze("month", *month), bench.folder / "month.duckdb"
-    yield "Run", "Time"
-    yield f"{len(month)} days into a new database", f"{first_run.seconds:.1f} s"
-    for name, run in {
-        "One day into a new database": partial(bench.analyze, "day", last),
-        f"That day added to the {len(month)}": partial(bench.analyze, "day", *month, last, start_from=stored),
-        "Nothing new": partial(bench.analyze, "day", *month, start_from=stored),
-    }.items():
-        yield name, f"{median(bench.runs, run)[0]:.2f} s"
+    columns = [_nightly_timings(bench, name) for name in _HISTORIES]
+    yield "Run", *_HISTORIES
+    for run in columns[0]:
+        yield run, *(f"{column[run].seconds:.1f} s, {column[run].peak_mb:,.0f} MB" for column in columns)
+
+
+def _nightly_timings(bench: Bench, workload: str) -> dict[str, Timing]:
+    *history, last = sorted(bench.logs(workload).glob("*.jsonl*"))
+    stored, rules = bench.folder / "history.duckdb", bench.folder / "rules.toml"
+    rules.write_text(_OTHER_RULES)
+    first_run, again = bench.analyze("history", *history), partial(bench.analyze, "night", *history, start_from=stored)
+    runs = {
+        "The last day into a new database": partial(bench.analyze, "night", last),
+        "The last day added to the others": partial(again, last),
+        "Nothing new": again,
+        "All judged again, after a change of rules": partial(again, "--config", rules),
+    }
+    timings = {name: Timing(*median(bench.runs, run)) for name, run in runs.items()}
+    return {"All days but the last into a new database": first_run, **timings}
 
 
 def commands(bench: Bench) -> Rows:

@@ -7,12 +7,14 @@ from heapq import merge
 from itertools import groupby, islice
 from pathlib import Path
 
+from cachewhy import zstd
+from cachewhy.times import DAY
 from cachewhy_samples import story
 from cachewhy_samples.provider import Json, Sent, exchanges
 from cachewhy_samples.writing import START, Writer, cached, claude, clock, said, write_log
 
 Application = Callable[[Writer, float], Iterator[Sent]]
-DAY = 86_400
+_SHORT_CALL_BYTES = 19_000
 
 
 def _interleaved(applications: Iterable[Application], copies: int, hours: float) -> Iterator[Json]:
@@ -146,6 +148,18 @@ def days(folder: Path, scale: float) -> None:
         write_log(folder / f"{day}.jsonl", records)
 
 
+def year(folder: Path, scale: float) -> None:
+    """One day's shorter calls, repeated under 366 dates and other ids. Each day is a compressed file."""
+    traffic = _interleaved(story.APPLICATIONS, 2, 40)
+    model_day = clock(START + DAY, "%Y-%m-%d")
+    lines = (json.dumps(record) + "\n" for record in traffic if record["timestamp"].startswith(model_day))
+    log = "".join(line for line in lines if len(line) < _SHORT_CALL_BYTES)
+    for number in range(max(2, round(366 * scale))):
+        day = clock(START + (number - 365) * DAY, "%Y-%m-%d")
+        dated = log.replace(model_day, day).replace('"id": "', f'"id": "{number}')
+        (folder / f"{day}.jsonl.zst").write_bytes(zstd.compress(dated.encode(), 1))
+
+
 def write_array(records: Iterable[Json], path: Path) -> None:
     with path.open("w") as file:
         file.writelines(("," if number else "[") + json.dumps(record) for number, record in enumerate(records))
@@ -171,5 +185,6 @@ WORKLOADS = {
         long_conversation,
         small_files,
         days,
+        year,
     )
 }

@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from cachewhy.checks.assertion import assert_cacheable
     from cachewhy.plans.saved import apply, load_plan
 
-__version__ = "0.3.0.dev0"
+__version__ = "0.3.0"
 DEFAULT_DB = "cachewhy.duckdb"
 __all__ = [
     "CachewhyError",
