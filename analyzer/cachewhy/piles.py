@@ -13,7 +13,7 @@ from cachewhy.frames import stacked, without_empty
 # Memory is counted in loads. One load is what a new call without a body takes while it is judged, about 1 kB.
 WINDOW_LOAD = 400_000  # a large run takes on this much at a time
 _WINDOWS_AT_ONCE = 3  # a run of up to so many windows is taken whole, which is quicker and still fits in memory
-_BODY_LOAD, _BLOCK_BYTES_PER_LOAD = 5, 128
+_BODY_LOAD, _BLOCK_BYTES_PER_LOAD = 9, 128
 
 Amount = TypeVar("Amount", int, pl.Expr)
 

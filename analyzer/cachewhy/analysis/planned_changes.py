@@ -25,8 +25,8 @@ from cachewhy.workers import Workers
 c = pl.col
 CHANGE_COLUMNS = pl.Schema(dict.fromkeys(("row", "step_no", *TOKEN_CHANGES), pl.Int64()))
 _TASK_CALLS, _LARGE_CALLS = 4000, 200
-FAMILY_CALLS, PIECE_CALLS = 40_000, 15_000  # a larger family is searched first, and then priced in pieces
-_MOST_SEARCHED, _STRETCHES = 36_000, 12  # of a longer sample, a search sees so many calls, in even stretches
+FAMILY_CALLS, PIECE_CALLS = 20_000, 15_000  # a larger family is searched first, and then priced in pieces
+_MOST_SEARCHED, _STRETCHES = 18_000, 12  # of a longer sample, a search sees so many calls, in even stretches
 
 # Fetches the calls with these numbers, with all that a replay needs, and a reader for their text.
 Fetch = Callable[[pl.Series], tuple[pl.DataFrame, SpoolReader]]

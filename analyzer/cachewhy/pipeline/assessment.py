@@ -22,8 +22,9 @@ from cachewhy.store.plans import ALL_TIME, Era, TemplateSize
 from cachewhy.workers import Workers
 
 c = pl.col
-BATCH_CALLS = 250_000  # of whole families. More would only take more memory
-ERA_CALLS = 300_000  # without bodies. With them, a call takes twice the memory
+# These two count calls without bodies. See `_weight`.
+BATCH_CALLS = 300_000  # of whole families. More would only take more memory
+ERA_CALLS = 300_000
 _ERAS_AT_ONCE = 3  # a template with more calls than so many eras have is assessed era by era
 
 
@@ -46,7 +47,7 @@ def family_batches(sizes: list[TemplateSize], wanted: Collection[str] | None) ->
     for _, grouped in groupby(sizes, lambda one: one.lead_id or one.template_id):
         family = list(grouped)
         if wanted is None or any(one.has_open_writes or one.template_id in wanted for one in family):
-            size = sum(one.calls for one in family)
+            size = sum(one.calls * _weight(one) for one in family)
             if batch and calls + size > BATCH_CALLS:
                 yield batch
                 batch, calls = [], 0
@@ -59,9 +60,14 @@ def family_batches(sizes: list[TemplateSize], wanted: Collection[str] | None) ->
 def eras_to_assess(stored: Connection, batch: list[TemplateSize]) -> list[Era]:
     """All time at once, unless the batch is one template that has too many calls for memory."""
     first = batch[0]
-    era_calls = ERA_CALLS // 2 if first.has_bodies else ERA_CALLS
+    era_calls = ERA_CALLS // _weight(first)
     is_huge = len(batch) == 1 and first.calls > _ERAS_AT_ONCE * era_calls
     return plans.eras_of(stored, first.template_id, era_calls) if is_huge else [ALL_TIME]
+
+
+def _weight(template: TemplateSize) -> int:
+    """Calls with bodies are also replayed by the workers, whose memory leaves room for only half as many."""
+    return 2 if template.has_bodies else 1
 
 
 def assess(

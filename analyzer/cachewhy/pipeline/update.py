@@ -35,7 +35,7 @@ from cachewhy.store.connection import Connection
 from cachewhy.store.history import Window
 from cachewhy.store.plans import newest_at
 from cachewhy.store.records import call_count
-from cachewhy.workers import Workers
+from cachewhy.workers import Workers, release_memory
 
 c = pl.col
 
@@ -82,10 +82,11 @@ class Update:
             store_templates(store, arrivals)
             for changeset in self._changesets(store, arrivals, workers):
                 store_changeset(store, changeset)
-                store.free_memory()
                 judged |= changeset.templates
                 del changeset  # before the next is worked out
+                self._free_memory(store)
             store_pages(store, chain(first, pages))
+        self._free_memory(store)
         stored_calls.note_newest_call(store)
         list_former_logs(store, identified)
         if len(identified.replaced):
@@ -93,6 +94,11 @@ class Update:
         if not self.plan.writer.is_new:
             flag_stray_times(store)
         return judged
+
+    def _free_memory(self, store: Connection) -> None:
+        if self.is_long:
+            store.free_memory()
+            release_memory()
 
     def _changesets(self, store: Connection, arrivals: Arrivals, workers: Workers) -> Iterator[Changeset]:
         if self.judged:

@@ -13,7 +13,7 @@ from cachewhy.causes.verdict import Verdict
 from cachewhy.plans.editor import Editor
 
 N = TypeVar("N")  # a number, or a column of them
-_EVICTION_CALLS = 20_000
+_EVICTION_CALLS = 2500  # until it is evicted, an entry keeps a whole request in memory
 
 
 class Rates(NamedTuple, Generic[N]):
