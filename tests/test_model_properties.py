@@ -8,8 +8,9 @@ from random_applications import RandomApplication, input_usd, logged
 from running import Tool
 
 import cachewhy
-from cachewhy_samples.provider import exchanges
-from cachewhy_samples.writing import CLAUDE
+from cachewhy.plans import trials
+from cachewhy_samples.provider import Sent, exchanges
+from cachewhy_samples.writing import CLAUDE, Writer, cached, claude, clock, said
 
 APPLICATIONS = [RandomApplication(seed) for seed in range(16)]
 EACH = pytest.mark.parametrize("application", APPLICATIONS, ids=lambda one: one.name)
@@ -140,3 +141,17 @@ def test_a_fixed_application_has_nothing_left_to_fix(whole, tool):
     plan = cachewhy.load_plan(whole.folder / "plan.json")
     tool.feed(exchanges(sent._replace(body=plan.apply(sent.body)) for one in APPLICATIONS for sent in one.traffic()))
     assert tool.rows("select template, cause, saving_usd from findings") == []
+
+
+def test_a_search_on_a_sample_sees_how_soon_each_tenant_comes_back(tool, monkeypatch):
+    monkeypatch.setattr(trials, "LARGE_SAMPLE", 200)
+    writer = Writer("tenants")
+    rules, tenants = writer.prose(1500), [f"Client: {writer.identifier()}\n{writer.prose(300)}" for _ in range(10)]
+    traffic = []
+    for at in writer.times(3, 4, 8):
+        system = f"{writer.choice(tenants)}\nCurrent time: {clock(at)}\n{rules}"
+        traffic.append(Sent(at, claude([cached(system)], [said("user", writer.sentence())]), {"template": "desk"}))
+    tool.feed(exchanges(traffic))
+    steps = tool.value("select steps from findings")
+    assert "long-lifetime" not in steps
+    assert tool.value("select (cost_usd - avoidable_usd) / floor_usd from templates") < 1.03

@@ -23,6 +23,7 @@ from cachewhy.prompts.pages import Texts
 
 SMALL_SAMPLE, LARGE_SAMPLE = 80, 2000
 _LATE_SHARE = 0.01  # of the calls. With fewer after a long pause, a short stretch shows all that matters
+_LONE_SHARE = 0.9  # with more groups than this for each call, there are hardly any conversations or shared documents
 _SPREAD_CALLS, _TYPICAL_CALLS = 48, 9
 
 
@@ -111,5 +112,7 @@ def _thinned(calls: Sequence[PricedCall]) -> Sequence[PricedCall]:
     for index, one in enumerate(calls):
         opening = opened_with[one.verdict.thread_id]
         groups[opening if 10 * sizes[opening] < LARGE_SAMPLE else one.verdict.thread_id].append(index)
+    if len(groups) > _LONE_SHARE * len(calls) and not _needs_more_time(calls):
+        return calls[:LARGE_SAMPLE]  # what recurs is in the instructions, and thinning would stretch its pauses
     chosen = evenly(list(groups.values()), max(2, len(groups) * LARGE_SAMPLE // len(calls)))
     return [calls[index] for index in sorted(index for group in chosen for index in group)[: 2 * LARGE_SAMPLE]]
