@@ -19,7 +19,7 @@ from cachewhy.plans.steps import encoded_layout
 from cachewhy.store import plans
 from cachewhy.store.connection import Connection
 from cachewhy.store.plans import Era, StoredFinding, StoredLayout
-from cachewhy.workers import Workers
+from cachewhy.workers import Workers, release_memory
 
 _SAVING_COLUMNS = (
     "call_no",
@@ -54,14 +54,18 @@ def update_findings(store: Connection, changed: Changed, calls: StoredCalls, con
             assessed = assess(store, templates, changed.since, calls, config, workers)
             _store(store, templates, assessed, changed, config, workers)
             del assessed  # before the next is worked out
-        store.free_memory()
+        if store.is_long_draft:
+            store.free_memory()
+            release_memory()
 
 
 def _store(
     store: Connection, templates: list[str], assessed: Assessment, changed: Changed, config: Config, workers: Workers
 ) -> None:
     findings, figures = assessed.findings, assessed.figures
-    wordings = word_findings(store, findings, figures, assessed.layouts, config, workers=workers)
+    # In a long run, the pages for several tasks at once would take too much memory.
+    helpers = None if store.is_long_draft else workers
+    wordings = word_findings(store, findings, figures, assessed.layouts, config, workers=helpers)
     stored = list(as_stored(findings, figures, wordings, plans.findings_of(store, templates), changed.busy_templates))
     _store_plans(store, templates, _stored_layouts(assessed), stored)
     _store_savings(store, assessed.saved, _savings(assessed), [finding.finding_id for finding in stored])

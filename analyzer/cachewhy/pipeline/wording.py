@@ -1,6 +1,6 @@
 """Words each finding once, from its example call, for the report, the dashboard and alerts alike."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
 from itertools import chain
 from typing import NamedTuple
@@ -16,6 +16,7 @@ from cachewhy.pipeline.examples import diff_for, evidence_of
 from cachewhy.plans.advice import Action, actions_of, counted_actions, shape_of, worded
 from cachewhy.plans.frameworks import Framework, find_framework
 from cachewhy.plans.steps import Layout
+from cachewhy.prompts.layout import WIDTH
 from cachewhy.prompts.pages import Page, Texts
 from cachewhy.providers.rules import Rulebook
 from cachewhy.store import Row
@@ -24,7 +25,7 @@ from cachewhy.store.lookups import calls_where, distinct_blocks, pages_holding, 
 from cachewhy.workers import Workers
 
 _MOST_OTHER_CHANGES = 3
-_TASK_FINDINGS = 400
+_TASK_BLOCKS = 1000  # in the examples of one task. Each may bring a page of text with it
 
 
 class Wording(NamedTuple):
@@ -67,13 +68,23 @@ def word_findings(
     order = sorted(range(len(cases)), key=lambda place: figures[place].example_call_no)
 
     def tasks() -> Iterator[Callable[[], list[Wording]]]:
-        for start in range(0, len(cases), _TASK_FINDINGS):
-            some = [cases[place] for place in order[start : start + _TASK_FINDINGS]]
+        for some in _in_batches(cases[place] for place in order):
             prompts = (call["blocks"] for case in some for call in (case.example, case.reference) if call)
             yield partial(_wordings, some, [*pages_holding(stored, distinct_blocks(prompts))], config, framework)
 
     worded = dict(zip(order, chain.from_iterable((workers or Workers()).results(tasks())), strict=True))
     return [worded[place] for place in range(len(cases))]
+
+
+def _in_batches(cases: Iterable[_Case]) -> Iterator[list[_Case]]:
+    batch, blocks = [], 0
+    for case in cases:
+        batch.append(case)
+        if (blocks := blocks + len(case.example["blocks"] or b"") // WIDTH) >= _TASK_BLOCKS:
+            yield batch
+            batch, blocks = [], 0
+    if batch:
+        yield batch
 
 
 def _wordings(cases: list[_Case], pages: list[Page], config: Config, framework: Framework | None) -> list[Wording]:
