@@ -96,7 +96,7 @@ def test_console_prices_agree_with_the_cost_file_beside_it(tool, records):
     cost, writes = tool.rows("select sum(cost_usd), sum(write_usd) from usage_buckets")[0]
     assert cost == pytest.approx(sum(float(row["cost_usd"]) for row in billed), abs=0.03)
     assert writes == pytest.approx(sum(float(r["cost_usd"]) for r in billed if "write" in r["token_type"]), abs=0.02)
-    assert "a lower bound" in report
+    assert "wasted writes n/a" in report  # the only day is the last, whose writes may still be read
     assert "Log each call's usage" in report
 
 

@@ -180,14 +180,14 @@ def test_a_cluster_gives_the_same_result_although_a_worker_is_killed(tool, clust
 
 
 def test_a_cluster_replays_and_plans_without_the_scratch_folder(tool, cluster, local, monkeypatch):
-    sent, submit = [], Workers.submit
+    sent, submit = [], Workers._started
 
     def noting(workers, task):
         readers = [given for given in getattr(task, "args", ()) if isinstance(given, SpoolReader)]
         sent.extend((task.func.__name__, workers.are_remote, reader.path.is_file()) for reader in readers)
         return submit(workers, task)
 
-    monkeypatch.setattr(Workers, "submit", noting)
+    monkeypatch.setattr(Workers, "_started", noting)
     run([local.folder / "logs"], tool.db, Config(), cluster.scheduler.address)
     assert set(sent) == {("_judge_bodies", True, False), ("_plan", True, False)}
     assert results(tool) == results(local)
