@@ -45,6 +45,11 @@ def run_before_and_after_the_fix(application, folder):
             start = visits[-1]["at"] + application.pause_seconds
 
 
+def are_equal(totals, others):
+    """The counts exactly, and the cost as far as the order of a sum allows."""
+    return totals[:-1] == others[:-1] and totals[-1] == pytest.approx(others[-1], rel=1e-9)
+
+
 def answer_from(folder, kind):
     db = folder / f"{kind}.duckdb"
     cachewhy.analyze(folder / "before" / kind, db=db)
@@ -64,8 +69,8 @@ def test_each_log_gives_the_wires_answer_and_the_fix_saves_what_was_predicted(ap
 
     wire = answers["wire"]
     for kind, answer in answers.items():
-        assert answer.totals_before == pytest.approx(wire.totals_before, rel=1e-9), kind
-        assert answer.totals_of_both == pytest.approx(wire.totals_of_both, rel=1e-9), kind
+        assert are_equal(answer.totals_before, wire.totals_before), kind
+        assert are_equal(answer.totals_of_both, wire.totals_of_both), kind
         assert answer.cause == application.cause, kind
         assert wire.saved_usd == pytest.approx(answer.predicted_usd, rel=0.1), kind
         assert answer.statuses == {"resolved"}, kind
